@@ -1,0 +1,17 @@
+# Everything the build needs. ./bazelw installs it into .tools/build.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - bazel 7.7.1.*  # Bazel 9 has no WORKSPACE. It fixes the Abseil and protobuf versions.
+  - gxx_impl_linux-64 12.*  # GCC 12 and glibc 2.28 keep the binaries loadable on Ubuntu 22.04.
+  - sysroot_linux-64 2.28.*
+  - cuda-version 13.0.*
+  - cuda-nvcc-impl 13.0.*
+  - cuda-cudart-dev 13.0.*
+  - nccl 2.29.*
+  - ucx 1.22.*
+  - libabseil 20260107.*
+  - libprotobuf 6.33.*
+  - nlohmann_json 3.12.*
+  - cli11 2.*
+  - gtest 1.18.*
+  - patchelf

@@ -1,0 +1,1 @@
+# Build rules and the description of the conda environment.
