@@ -1,0 +1,43 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = [":internal"])
+
+package_group(
+    name = "internal",
+    packages = [
+        "//engine/...",
+        "//tests/...",
+    ],
+)
+
+# The public SDK.
+cc_library(
+    name = "engine",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":headers",
+        ":status",
+    ],
+)
+
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/kvhaul/*.h"]),
+    strip_include_prefix = "include",
+)
+
+cc_library(
+    name = "limits",
+    hdrs = ["limits.h"],
+)
+
+cc_library(
+    name = "status",
+    srcs = ["status.cc"],
+    hdrs = ["status.h"],
+    deps = [
+        ":headers",
+        "//base:status_macros",
+        "@conda//:absl",
+    ],
+)
