@@ -19,19 +19,19 @@ conda_client() {
   }
 }
 
-# ensure_environment PREFIX PINS: makes PREFIX hold the packages that the file PINS lists.
+# ensure_environment FOLDER PINS: makes FOLDER hold the packages that the file PINS lists.
 ensure_environment() (
   set -euo pipefail
-  local prefix=$1 pins=$2 client
-  mkdir -p "${prefix%/*}"
-  exec 9>"$prefix.lock"
+  local folder=$1 pins=$2 client
+  mkdir -p "${folder%/*}"
+  exec 9>"$folder.lock"
   flock 9
   # The copy of the pins is written last, so an interrupted install starts over.
-  cmp -s "$pins" "$prefix/pins.yml" && return
-  client=$(conda_client "${prefix%/*}")
-  echo "Installing the tools of ${pins##*/} into $prefix" >&2
-  [[ ! -d $prefix ]] || chmod -R u+w "$prefix"
-  rm -rf "$prefix"
-  "$client" env create --quiet --yes --prefix "$prefix" --file "$pins" >&2
-  cp "$pins" "$prefix/pins.yml"
+  cmp -s "$pins" "$folder/pins.yml" && return
+  client=$(conda_client "${folder%/*}")
+  echo "Installing the tools of ${pins##*/} into $folder" >&2
+  [[ ! -d $folder ]] || chmod -R u+w "$folder"
+  rm -rf "$folder"
+  "$client" env create --quiet --yes --prefix "$folder" --file "$pins" >&2
+  cp "$pins" "$folder/pins.yml"
 )

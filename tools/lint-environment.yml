@@ -1,7 +1,7 @@
 # The linters. tools/lint installs them into .tools/lint.
 channels: [conda-forge, nodefaults]
 dependencies:
-  - clang-tools 21.*
-  - clang-21
+  - clang-tools 22.*
+  - clang-22  # For its built-in headers.
   - buildifier
   - shellcheck
