@@ -1,0 +1,4 @@
+exports_files(
+    ["environment.sh"],
+    visibility = ["//tests/tools:__pkg__"],
+)
