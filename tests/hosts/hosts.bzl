@@ -1,0 +1,38 @@
+"""Tests that run on hosts of their own. Each skips where its needs are missing."""
+
+def guest_test(name, binary, args = [], env = {}, data = [], size = "large", tags = [], **kwargs):
+    """Runs a test binary in a QEMU guest with two Soft-RoCE devices and no outside network.
+
+    The devices are rxe0 on net0 (10.77.0.1) and rxe1 on net1 (10.77.1.1). The guest sees the host's
+    files read-only; the test writes under TEST_TMPDIR.
+
+    Args:
+      name: The test's name.
+      binary: The program, usually a GoogleTest binary.
+      args: Its arguments.
+      env: Its environment. UCX_TLS defaults to rc_verbs,ud_verbs,tcp.
+      data: Further files that it reads.
+      size: As for any test.
+      tags: As for any test.
+      **kwargs: Passed to sh_test.
+    """
+    native.sh_test(
+        name = name,
+        srcs = ["//tests/hosts:run_in_guest.sh"],
+        args = ["$(rootpath %s)" % binary] + args,
+        env = env,
+        data = data + [binary, "//tests/hosts:skip.sh"],
+        size = size,
+        tags = tags + ["cpu:2"],
+        **kwargs
+    )
+
+def namespace_test(name, binary, **kwargs):
+    """Runs both roles of `binary bench` in two network namespaces joined by veth."""
+    native.sh_test(
+        name = name,
+        srcs = ["//tests/hosts:bench_across_namespaces.sh"],
+        args = ["$(rootpath %s)" % binary],
+        data = [binary, "//tests/hosts:skip.sh"],
+        **kwargs
+    )
