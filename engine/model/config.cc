@@ -117,10 +117,15 @@ absl::StatusOr<std::vector<std::pair<std::string, Config>>> Config::AsObject() c
   if (value_->size() > kMaxLayers) return Refuse("more than ", kMaxLayers, " keys");
   std::vector<std::pair<std::string, Config>> members;
   for (const auto& [name, member] : value_->items()) {
+    if (name.size() > kMaxNameBytes) {
+      return Invalid("the key ", PathOf(name), " is longer than ", kMaxNameBytes, " bytes");
+    }
     if (!member.is_null()) members.emplace_back(name, Config({value_, &member}, PathOf(name)));
   }
   return members;
 }
+
+bool Config::Is(std::string_view literal) const { return *value_ == Json::parse(literal); }
 
 bool Config::IsOn() const {
   if (value_->is_boolean()) return value_->get<bool>();
@@ -172,11 +177,9 @@ absl::StatusOr<bool> Config::Flag(Key key, bool fallback) const {
 }
 
 std::string Config::Describe() const {
-  return absl::StrCat(path_.empty() ? "the config" : path_, " is ", Show());
-}
-
-std::string Config::Show() const {
-  return Shortened(value_->dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+  const std::string json =
+      value_->dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return absl::StrCat(path_.empty() ? "the config" : path_, " is ", Shortened(json));
 }
 
 std::string Config::PathOf(std::string_view member) const {

@@ -40,6 +40,8 @@ class Config {
   absl::StatusOr<std::vector<Config>> AsList() const;
   absl::StatusOr<std::vector<std::pair<std::string, Config>>> AsObject() const;
 
+  // Whether it equals this JSON literal. 1.0 equals 1.
+  bool Is(std::string_view literal) const;
   // False for the ways in which configs turn a feature off: false, 0, -1, "", [] and {}.
   bool IsOn() const;
 
@@ -55,8 +57,6 @@ class Config {
 
   // Such as: text_config.head_dim is "wide".
   std::string Describe() const;
-  // The value as JSON, cut short if it is long.
-  std::string Show() const;
   const std::string& path() const { return path_; }
 
   template <typename... Parts>

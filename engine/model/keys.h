@@ -33,7 +33,8 @@ inline constexpr Key kWindowValueSize = "swa_v_head_dim";
 inline constexpr Key kWindow = "sliding_window sliding_window_size attention_chunk_size";
 inline constexpr Key kUseWindow = "use_sliding_window";
 inline constexpr Key kWindowPeriod =
-    "sliding_window_pattern _sliding_window_pattern global_attn_every_n_layers";
+    "sliding_window_pattern _sliding_window_pattern global_attn_every_n_layers "
+    "global_attention_every_n_layers";
 inline constexpr Key kFirstWindowLayer = "max_window_layers";
 
 // MLA.

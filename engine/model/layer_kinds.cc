@@ -59,11 +59,15 @@ constexpr List kLists[] = {
     {"attn_type_list", kOneIsFull},
 };
 
+constexpr Key kSignsOfState[] = {keys::kMambaStateSize, keys::kMambaHeadSize,  keys::kMambaKernel,
+                                 keys::kDeltaKeySize,   keys::kDeltaValueSize, keys::kDeltaKernel,
+                                 "attn_layer_indices"};
+
 // Marks of models that window only some layers, by a rule that is in their code alone.
 constexpr Key kHiddenWindowRule =
     "attention_chunk_size cache_implementation query_pre_attn_scalar attn_logit_softcapping "
     "layer_switch no_rope_layers no_rope_layer_interval decoder_sparse_step swiglu_limit "
-    "swa_num_key_value_heads global_head_dim";
+    "final_logit_softcapping logit_scale swa_num_key_value_heads global_head_dim";
 
 absl::StatusOr<int> CountLayers(const Config& config) {
   std::optional<int> listed;
@@ -82,12 +86,12 @@ absl::StatusOr<Stack> ReadList(const Config& config, const Config& list,
   const int size = entries.size();
   // Some lists go on through the draft layers.
   const auto drafts = config.Find("num_nextn_predict_layers");
-  if (size != count && !(size > count && drafts && drafts->Show() == absl::StrCat(size - count))) {
+  if (size != count && !(size > count && drafts && drafts->Is(absl::StrCat(size - count)))) {
     return list.Refuse(size, " entries for ", count, " layers");
   }
   Stack stack{{}, list};
   for (const Config& entry : absl::MakeSpan(entries).first(count)) {
-    const auto* word = std::ranges::find(words, entry.Show(), &Word::json);
+    const auto* word = std::ranges::find_if(words, [&](const Word& w) { return entry.Is(w.json); });
     if (word == words.end()) {
       return entry.Refuse("no cache can be derived for such a layer; build a Layout by hand");
     }
@@ -123,7 +127,7 @@ absl::StatusOr<Stack> ReadPeriod(const Config& config, Key key, Kind others, int
   return stack;
 }
 
-absl::StatusOr<Stack> InferRecurrent(const Config& config, const Config& state_size, int count) {
+absl::StatusOr<Stack> InferRecurrent(const Config& config, const Config& sign, int count) {
   if (const auto indices = config.Find("attn_layer_indices")) {
     Stack stack{std::vector(count, kState), *indices};
     KVHAUL_ASSIGN_OR_RETURN(const auto entries, indices->AsList());
@@ -137,13 +141,22 @@ absl::StatusOr<Stack> InferRecurrent(const Config& config, const Config& state_s
   if (const auto width = config.Find("mamba_d_ssm")) {
     return Stack{std::vector(count, kFullAndState), *width};
   }
-  if (!config.Find(keys::kQueryHeads)) return Stack{std::vector(count, kState), state_size};
-  return state_size.Refuse("no key says which layers are recurrent; add layer_types");
+  if (!config.Find(keys::kQueryHeads)) return Stack{std::vector(count, kState), sign};
+  return sign.Refuse("no key says which layers are recurrent; add layer_types");
 }
 
 absl::StatusOr<Stack> InferWindowed(const Config& config, const Config& window, int count) {
   if (config.Find(keys::kWindowPeriod)) {
     return ReadPeriod(config, keys::kWindowPeriod, kWindow, count);
+  }
+  // Llama 4 chunks the layers that have RoPE, which no_rope_layers marks with 1.
+  if (config.Find("attention_chunk_size")) {
+    if (const auto list = config.FindOn("no_rope_layers")) {
+      return ReadList(config, *list, kOneIsWindow, count);
+    }
+    if (config.Find("no_rope_layer_interval")) {
+      return ReadPeriod(config, "no_rope_layer_interval", kWindow, count);
+    }
   }
   const auto first = config.Find(keys::kFirstWindowLayer);
   // A nested config may have been saved without the keys that have their model's default.
@@ -166,12 +179,8 @@ absl::StatusOr<Stack> ReadStack(const Config& config, int count, bool use_window
   if (config.Find("full_attention_interval")) {
     return ReadPeriod(config, "full_attention_interval", kState, count);
   }
-  for (const Key key : {keys::kMambaStateSize, keys::kMambaHeadSize, keys::kMambaKernel,
-                        keys::kDeltaKeySize, keys::kDeltaValueSize, keys::kDeltaKernel}) {
-    if (const auto size = config.Find(key)) return InferRecurrent(config, *size, count);
-  }
-  if (const auto indices = config.Find("attn_layer_indices")) {
-    return InferRecurrent(config, *indices, count);
+  for (const Key key : kSignsOfState) {
+    if (const auto sign = config.Find(key)) return InferRecurrent(config, *sign, count);
   }
   if (const auto window = config.FindOn(keys::kWindow); window && use_window) {
     return InferWindowed(config, *window, count);
@@ -194,7 +203,7 @@ absl::StatusOr<std::vector<int>> ReadIndexOwners(const Config& config, const Lay
     KVHAUL_ASSIGN_OR_RETURN(const Stack stack, ReadList(config, *list, kIndexOwners, layers.count));
     std::erase_if(owners, [&](int layer) { return stack.kinds[layer] == kNone; });
   } else if (const auto rule = config.FindOn("index_topk_pattern index_topk_freq");
-             rule && rule->Show() != "1") {
+             rule && !rule->Is("1")) {
     return rule->Refuse("some layers have no index of their own; add indexer_types");
   }
   return owners;

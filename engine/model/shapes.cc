@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <utility>
+#include <tuple>
 
 #include "absl/strings/numbers.h"
 #include "base/status_macros.h"
@@ -30,7 +30,7 @@ absl::StatusOr<int> ReadKvHeads(const Config& config) {
   KVHAUL_ASSIGN_OR_RETURN(const bool new_decoder, config.Flag("new_decoder_architecture", false));
   KVHAUL_ASSIGN_OR_RETURN(const bool grouped, config.Flag("multi_query_attention", true));
   const auto type = config.Find("attn_config.attn_type");
-  if ((multi_query && !new_decoder) || (type && type->Show() == R"("multiquery_attention")")) {
+  if ((multi_query && !new_decoder) || (type && type->Is(R"("multiquery_attention")"))) {
     return 1;
   }
   if (!grouped || !config.Find(keys::kKvHeads)) return config.Size(keys::kQueryHeads);
@@ -38,10 +38,8 @@ absl::StatusOr<int> ReadKvHeads(const Config& config) {
   return ReadDivisor(config, keys::kKvHeads, keys::kQueryHeads);
 }
 
-absl::StatusOr<int> ReadKeySize(const Config& config, const LayerKinds& layers) {
-  // Nested in a multimodal config, Gemma leaves out its head size, which is not the quotient.
-  const bool may_have_default = !config.path().empty() && !layers.window.empty();
-  if (config.Find(keys::kKeySize) || may_have_default) return config.Size(keys::kKeySize);
+absl::StatusOr<int> ReadKeySize(const Config& config) {
+  if (config.Find(keys::kKeySize)) return config.Size(keys::kKeySize);
   KVHAUL_ASSIGN_OR_RETURN(const int heads,
                           ReadDivisor(config, keys::kQueryHeads, keys::kHiddenSize));
   KVHAUL_ASSIGN_OR_RETURN(const int hidden, config.Size(keys::kHiddenSize));
@@ -101,7 +99,7 @@ absl::StatusOr<Attention> ReadGroup(const Config& config, const LayerKinds& laye
   KVHAUL_ASSIGN_OR_RETURN(heads, config.Size(own.heads, heads));
   KVHAUL_ASSIGN_OR_RETURN(group.heads,
                           ReadException(exceptions, group.layers, keys::kKvHeads, heads));
-  KVHAUL_ASSIGN_OR_RETURN(int size, ReadKeySize(config, layers));
+  KVHAUL_ASSIGN_OR_RETURN(int size, ReadKeySize(config));
   KVHAUL_ASSIGN_OR_RETURN(size, config.Size(own.key_size, size));
   KVHAUL_ASSIGN_OR_RETURN(group.key_size,
                           ReadException(exceptions, group.layers, keys::kKeySize, size));
@@ -119,6 +117,14 @@ absl::StatusOr<Attention> ReadFull(const Config& config, const LayerKinds& layer
 }
 
 absl::StatusOr<Attention> ReadWindowed(const Config& config, const LayerKinds& layers) {
+  // Nested in a multimodal config, Gemma leaves out sizes that have its own defaults.
+  for (const Key key : {keys::kKvHeads, keys::kKeySize}) {
+    if (!config.path().empty() && !config.Find(key)) {
+      return Invalid(config.path(),
+                     " has windowed layers, and such models have defaults of their own; add ",
+                     SpellingsOf(key).front());
+    }
+  }
   // Transformers saves MiMo without this key, and doubles the heads in its code.
   if (const auto scale = config.Find("attention_value_scale");
       scale && !config.Find(keys::kWindowKvHeads)) {
@@ -130,29 +136,22 @@ absl::StatusOr<Attention> ReadWindowed(const Config& config, const LayerKinds& l
 }
 
 absl::StatusOr<Groups> ReadKeysAndValues(const Config& config, const LayerKinds& layers) {
-  Groups groups;
-  if (!layers.full.empty()) {
-    KVHAUL_ASSIGN_OR_RETURN(groups.emplace_back(), ReadFull(config, layers));
-  }
-  if (layers.window.empty()) return groups;
+  KVHAUL_ASSIGN_OR_RETURN(Attention full, ReadFull(config, layers));
+  if (layers.window.empty()) return Groups{full};
   KVHAUL_ASSIGN_OR_RETURN(Attention windowed, ReadWindowed(config, layers));
   KVHAUL_ASSIGN_OR_RETURN(const bool use_window, config.Flag(keys::kUseWindow, true));
   if (use_window) {
     KVHAUL_ASSIGN_OR_RETURN(windowed.window, config.Size(keys::kWindow, {}, kMaxTokens));
-    groups.push_back(std::move(windowed));
-    return groups;
+    return full.layers.empty() ? Groups{windowed} : Groups{full, windowed};
   }
   // With the window off, these layers join the full ones.
-  windowed.name = "full";
-  if (groups.empty()) return Groups{windowed};
-  Attention& full = groups.front();
-  windowed.layers = full.layers;
-  if (windowed != full) {
+  if (std::tie(windowed.heads, windowed.key_size, windowed.value_size) !=
+      std::tie(full.heads, full.key_size, full.value_size)) {
     return config.Find(keys::kUseWindow)->Refuse("the windowed layers have a shape of their own");
   }
   full.layers.insert(full.layers.end(), layers.window.begin(), layers.window.end());
   std::ranges::sort(full.layers);
-  return groups;
+  return Groups{full};
 }
 
 absl::StatusOr<Groups> ReadLatent(const Config& config, const LayerKinds& layers) {
@@ -207,6 +206,8 @@ absl::StatusOr<Model::Recurrent> ReadDeltaNet(const Config& config) {
 
 absl::StatusOr<Groups> ReadAttention(const Config& config, const LayerKinds& layers) {
   if (layers.full.empty() && layers.window.empty()) return Groups{};
+  KVHAUL_ASSIGN_OR_RETURN(const bool may_be_latent, config.Flag("use_mla", true));
+  if (!may_be_latent) return ReadKeysAndValues(config, layers);
   if (config.Find(keys::kLatentSize)) return ReadLatent(config, layers);
   if (const auto sign = config.FindOn("qk_rope_head_dim q_lora_rank index_head_dim index_topk")) {
     return sign->Refuse("can be derived only as MLA, but ", keys::kLatentSize, " is missing");

@@ -18,23 +18,26 @@ struct Telltale {
 };
 
 constexpr Telltale kTelltales[] = {
-    {"is_encoder_decoder add_cross_attention cross_attention_layers cross_layer_interval",
+    {"is_encoder_decoder add_cross_attention cross_attention_layers cross_layer_interval "
+     "encoder_hidden_size",
      "cross attention"},
     {"type_vocab_size is_encoder", "an encoder"},
     {"mem_len prompt_length", "cached rows that belong to no token of the request"},
     {"*compress_rat* *compression* index_kpool", "compressed attention"},
     {"sparse_attention* sparse_config indexer_*_dim index_block_size", "this sparse attention"},
     {"block_configs attention_other_setting *heads_list", "a shape for each layer"},
-    {"*kv_shar* *kv_source* *kv_reuse* *share_kv* use_cla", "this sharing between layers"},
+    {"*kv_shar* *kv_source* *kv_reuse* *share_kv* use_cla *yoco*", "this sharing between layers"},
     {"*loop* *_cycles total_ut_steps zero_expert_num", "several caches for one layer"},
     {"mamba_dt_rank *mamba_heads *recurren* *lru_* *rwkv* attention_hidden_size linear_attn* "
-     "linear_head_dim *kda_* *lightning* ssm_cfg *d_state *state_size",
+     "linear_head_dim *kda_* *lightning* ssm_cfg *d_state *state_size "
+     "mb_per_layer",
      "a recurrent state other than Mamba-2 or Gated DeltaNet"},
     {"conv_L_cache *conv_kernel* *d_conv ple_layer_ids", "this convolution state"},
     {"*window* *local_attention* *local_attn*", "this kind of window"},
-    {"*attention_layers *attn_layer* *attn_idx* *attention_types *block_types mixer_types",
+    {"*attention_layers *attn_layer* *attn_idx* *attention_types *block_types mixer_types "
+     "layer_group_size",
      "this way to give the kinds of layer"},
-    {"*kv*head* *head*kv* *key_value_head* *head_dim* *head_size* *kv_lora_rank*",
+    {"*kv*head* *head*kv* *key_value_head* *head_dim* *head_size* *size_per_head *kv_lora_rank*",
      "this size of the cache"},
 };
 
