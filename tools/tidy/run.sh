@@ -34,7 +34,7 @@ fingerprint() {
     "$1" 2>/dev/null); do
     [[ ! -f $file ]] || inputs+=("$file")
   done
-  sha256sum tools/tidy/run.sh "$1" "${inputs[@]}" | sha256sum | cut -d' ' -f1
+  sha256sum tools/tidy/run.sh tools/tidy/cuda_stubs/* "$1" "${inputs[@]}" | sha256sum | cut -d' ' -f1
 }
 
 check() {
@@ -44,7 +44,9 @@ check() {
   mapfile -t flags <compile_flags.txt
   [[ $1 != *.cu ]] || flags+=(-xcuda --cuda-host-only -nocudalib -Wno-unknown-cuda-version
     --cuda-path=.tools/build/targets/x86_64-linux -isystem tools/tidy/cuda_stubs
-    -isystem .tools/build/targets/x86_64-linux/include/cccl)
+    -isystem .tools/build/targets/x86_64-linux/include/cccl -include cache_hints.h)
+  # Following every call inside GoogleTest's macros takes the analyser over a minute a file.
+  [[ $1 != tests/* ]] || flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
   # Property tests are seeded on purpose.
   if output=$(clang-tidy --quiet --checks='clang-analyzer-*,-bugprone-random-generator-seed' \
     "$1" -- "${flags[@]}" 2>&1); then
