@@ -67,7 +67,7 @@ absl::StatusOr<Config> Config::Parse(std::string_view text) {
   }
   KVHAUL_ASSIGN_OR_RETURN(const std::string strict, ToStrictJson(text));
   try {
-    const Config config(std::make_shared<const Json>(Json::parse(strict)), "");
+    Config config(std::make_shared<const Json>(Json::parse(strict)), "");
     if (!config.value_->is_object()) return config.Refuse("expected a JSON object");
     return config;
   } catch (const Json::exception& error) {

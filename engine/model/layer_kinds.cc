@@ -86,7 +86,8 @@ absl::StatusOr<Stack> ReadList(const Config& config, const Config& list,
   const int size = entries.size();
   // Some lists go on through the draft layers.
   const auto drafts = config.Find("num_nextn_predict_layers");
-  if (size != count && !(size > count && drafts && drafts->Is(absl::StrCat(size - count)))) {
+  const bool with_drafts = size > count && drafts && drafts->Is(absl::StrCat(size - count));
+  if (size != count && !with_drafts) {
     return list.Refuse(size, " entries for ", count, " layers");
   }
   Stack stack{{}, list};

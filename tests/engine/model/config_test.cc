@@ -276,7 +276,7 @@ TEST(Refusal, BadText) {
       {"", "empty input"},
       {"{\n\"a\": 1,\n}", "line 3"},
       {"{\"a\": \"\xFF\"}", "not JSON in UTF-8"},
-      {"{\"a\": \"" + std::string(1000, 'x') + "\\", "not JSON"},
+      {R"({"a": ")" + std::string(1000, 'x') + "\\", "not JSON"},
       {"[1]", "the config is [1]: expected a JSON object"},
       {"{}", "num_hidden_layers is missing"},
       {Nested("3"), "text_config is 3: expected an object"},
