@@ -1,0 +1,41 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:rules.bzl", "cuda_library")
+
+package(default_visibility = ["//engine:internal"])
+
+cc_library(
+    name = "box",
+    srcs = [
+        "box.cc",
+        "strips.cc",
+    ],
+    hdrs = [
+        "box.h",
+        "strips.h",
+    ],
+    deps = ["@conda//:absl"],
+)
+
+cc_library(
+    name = "copy_cpu",
+    srcs = ["copy_cpu.cc"],
+    hdrs = ["copy_cpu.h"],
+    deps = [":box"],
+)
+
+cc_library(
+    name = "pack",
+    srcs = ["pack.cc"],
+    hdrs = [
+        "launch.h",
+        "pack.h",
+    ],
+    deps = [":box"],
+)
+
+cuda_library(
+    name = "copy_cuda",
+    srcs = ["copy_cuda.cu"],
+    hdrs = ["copy_cuda.h"],
+    deps = [":pack"],
+)

@@ -1,0 +1,41 @@
+#include "kernels/box.h"
+
+namespace kvhaul::kernels {
+
+Box Box::Planes(int64_t first, int64_t count) const {
+  Box part = *this;
+  part.planes = count;
+  for (Side* side : {&part.src, &part.dst}) {
+    if (side->planes != nullptr) {
+      side->planes += first;
+    } else {
+      side->base += first * side->plane_stride;
+    }
+  }
+  return part;
+}
+
+Box Box::Rows(int64_t first, int64_t count) const {
+  Box part = *this;
+  part.rows = count;
+  part.src.first_row += first;
+  part.dst.first_row += first;
+  return part;
+}
+
+Box Box::Coalesced() const {
+  Box box = *this;
+  for (int pass = 0; pass < kMaxDims; ++pass) {
+    for (int d = 0; d < kMaxDims; ++d) {
+      const bool continues_run =
+          box.src.strides[d] == box.run_bytes && box.dst.strides[d] == box.run_bytes;
+      if (!continues_run && box.dims[d] > 1) continue;
+      box.run_bytes *= box.dims[d];
+      box.dims[d] = 1;
+      box.src.strides[d] = box.dst.strides[d] = 0;
+    }
+  }
+  return box;
+}
+
+}  // namespace kvhaul::kernels

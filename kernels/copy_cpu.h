@@ -1,0 +1,21 @@
+#ifndef KVHAUL_KERNELS_COPY_CPU_H_
+#define KVHAUL_KERNELS_COPY_CPU_H_
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/box.h"
+
+namespace kvhaul::kernels {
+
+enum class Stores : uint8_t {
+  kCached,     // The destination is read next, as a staging slot is.
+  kStreaming,  // It is not, so skip fetching the lines that are about to be overwritten.
+};
+
+// The CPU twin of CopyOnGpu, on the calling thread.
+void CopyOnCpu(std::span<const Box> boxes, Stores stores);
+
+}  // namespace kvhaul::kernels
+
+#endif  // KVHAUL_KERNELS_COPY_CPU_H_

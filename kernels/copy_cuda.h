@@ -1,0 +1,22 @@
+#ifndef KVHAUL_KERNELS_COPY_CUDA_H_
+#define KVHAUL_KERNELS_COPY_CUDA_H_
+
+#include <cuda_runtime_api.h>
+
+#include <span>
+
+#include "kernels/box.h"
+
+namespace kvhaul::kernels {
+
+// Queues the copy on `stream`, between device or pinned memory. The boxes' tables may be freed as
+// soon as it returns. `block_quota` caps the thread blocks; 0 uses the whole GPU.
+cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block_quota = 0);
+
+// CUDA loads a kernel at its first launch, which can wait for every running kernel. This does it
+// ahead of time, for the current device.
+cudaError_t LoadGpuKernels();
+
+}  // namespace kvhaul::kernels
+
+#endif  // KVHAUL_KERNELS_COPY_CUDA_H_
