@@ -17,6 +17,10 @@ cc_library(
     deps = [
         ":headers",
         ":status",
+        "//engine/layout:for_model",
+        "//engine/layout:report",
+        "//engine/model",
+        "//engine/route",
     ],
 )
 

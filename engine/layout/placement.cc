@@ -1,0 +1,134 @@
+#include "engine/layout/placement.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "base/status_macros.h"
+#include "engine/limits.h"
+#include "engine/status.h"
+
+namespace kvhaul::engine {
+namespace {
+
+std::string_view IdName(const Group& group, const Placement& placement) {
+  return group.state || placement.by_slot ? "slot" : "page";
+}
+
+int64_t IdCount(const Group& group, const Placement& placement) {
+  return group.pages * (placement.by_slot ? group.page_size : 1);
+}
+
+absl::Status CheckIds(const Group& group, const Placement& placement,
+                      std::span<const int32_t> ids) {
+  const int64_t count = IdCount(group, placement);
+  const auto bad = std::ranges::find_if(ids, [&](int32_t id) { return id < 0 || id >= count; });
+  if (bad == ids.end()) return absl::OkStatus();
+  const std::string_view name = IdName(group, placement);
+  return Invalid(name, " id ", *bad, " at index ",
+                 placement.Entries(group).begin + (bad - ids.begin()),
+                 " is out of range: the pool has ", count, " ", name, "s");
+}
+
+// Runs on the request path, so its bitmap is kept between calls and cleared only where it was set.
+std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count) {
+  thread_local std::vector<uint64_t> seen;
+  seen.resize(std::max<size_t>(seen.size(), count / 64 + 1));
+  uint64_t* const words = seen.data();
+  std::optional<int32_t> repeat;
+  for (const uint32_t id : ids) {
+    const uint64_t bit = uint64_t{1} << (id % 64);
+    if ((words[id / 64] & bit) != 0) repeat = id;
+    words[id / 64] |= bit;
+  }
+  for (const uint32_t id : ids) words[id / 64] = 0;
+  return repeat;
+}
+
+std::span<const int32_t> TableOf(const Group& group, const Selection& selection) {
+  const auto own = selection.group_pages.find(group.name);
+  if (own != selection.group_pages.end()) return own->second;
+  if (!group.state) return selection.pages;
+  if (!selection.state_slot) return {};
+  return {&*selection.state_slot, 1};
+}
+
+absl::Status AddTable(const Group& group, const Selection& selection, Role role,
+                      Placement& placement) {
+  std::vector<int32_t>& ids = placement.tables.emplace_back();
+  const Range entries = placement.Entries(group);
+  if (entries.empty()) return absl::OkStatus();
+  const std::span<const int32_t> table = TableOf(group, selection);
+  if (std::ssize(table) < entries.end) {
+    if (group.state) return Invalid("the selection has no state slot");
+    return Invalid("the table is too short: ", selection.tokens, " tokens need ", entries.end, " ",
+                   IdName(group, placement), "s, but it has ", table.size());
+  }
+  ids.assign(table.begin() + entries.begin, table.begin() + entries.end);
+  KVHAUL_RETURN_IF_ERROR(CheckIds(group, placement, ids));
+  if (role == Role::kSource) return absl::OkStatus();
+  if (const std::optional<int32_t> repeat = FindRepeat(ids, IdCount(group, placement))) {
+    return Invalid(IdName(group, placement), " id ", *repeat, " is in the destination twice");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Range Placement::Entries(const Group& group) const {
+  const Range rows = RowShard(group).Local(LiveRows(group, tokens, prefix));
+  const bool has_layers =
+      std::ranges::any_of(group.fields, [](const Field& field) { return !field.planes.empty(); });
+  if (rows.empty() || !has_layers) return {};
+  const int per_entry = rows_per_entry(group);
+  return {rows.begin / per_entry, (rows.end + per_entry - 1) / per_entry};
+}
+
+absl::Status CheckTokens(const Layout& layout, int64_t tokens, int64_t prefix) {
+  if (tokens < 0 || tokens > kMaxTokens) {
+    return Invalid("a request has 0 to ", kMaxTokens, " tokens, not ", tokens);
+  }
+  if (prefix < 0 || prefix > tokens) {
+    return Invalid("a prefix of ", prefix, " is not within the ", tokens, " tokens");
+  }
+  for (const Group& group : layout.groups) {
+    if (prefix % group.tokens_per_slot != 0) {
+      return Invalid("a prefix of ", prefix, " ends inside a slot of group ", Quoted(group.name),
+                     ", which has ", group.tokens_per_slot, " tokens in each");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role) {
+  KVHAUL_RETURN_IF_ERROR(CheckTokens(layout, selection.tokens, selection.prefix));
+  for (const auto& [name, unused] : selection.group_pages) {
+    if (std::ranges::find(layout.groups, name, &Group::name) == layout.groups.end()) {
+      return Invalid("the pool has no group ", Quoted(name));
+    }
+  }
+  Placement placement{selection.tokens, selection.prefix, selection.by_slot};
+  for (const Group& group : layout.groups) {
+    if (absl::Status status = AddTable(group, selection, role, placement); !status.ok()) {
+      return Within(status, "group ", Quoted(group.name));
+    }
+  }
+  return placement;
+}
+
+absl::Status CheckPlacement(const Layout& layout, const Placement& placement) {
+  KVHAUL_RETURN_IF_ERROR(CheckTokens(layout, placement.tokens, placement.prefix));
+  if (placement.tables.size() != layout.groups.size()) {
+    return Invalid(placement.tables.size(), " tables for ", layout.groups.size(), " groups");
+  }
+  for (size_t i = 0; i < layout.groups.size(); ++i) {
+    const Group& group = layout.groups[i];
+    if (std::ssize(placement.tables[i]) != placement.Entries(group).size()) {
+      return Invalid("the table of group ", Quoted(group.name), " has the wrong length");
+    }
+    KVHAUL_RETURN_IF_ERROR(CheckIds(group, placement, placement.tables[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kvhaul::engine

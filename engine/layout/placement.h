@@ -1,0 +1,37 @@
+// A selection, checked against a layout and cut down to the table entries that count.
+
+#ifndef KVHAUL_ENGINE_LAYOUT_PLACEMENT_H_
+#define KVHAUL_ENGINE_LAYOUT_PLACEMENT_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/layout/rows.h"
+#include "kvhaul/pool.h"
+
+namespace kvhaul::engine {
+
+struct Placement {
+  int64_t tokens = 0;
+  int64_t prefix = 0;
+  bool by_slot = false;
+  std::vector<std::vector<int32_t>> tables;  // By group: the entries that Entries names.
+
+  int rows_per_entry(const Group& group) const { return by_slot ? 1 : group.page_size; }
+  // Which entries of the group's whole table cover its live rows on this rank.
+  Range Entries(const Group& group) const;
+};
+
+enum class Role : uint8_t { kSource, kDestination };
+
+// A source may name a page twice; a destination may not.
+absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role);
+
+// For what a peer sent: its token range alone, and the whole placement in its layout.
+absl::Status CheckTokens(const Layout& layout, int64_t tokens, int64_t prefix);
+absl::Status CheckPlacement(const Layout& layout, const Placement& placement);
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_LAYOUT_PLACEMENT_H_
