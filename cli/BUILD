@@ -1,0 +1,82 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = [
+    "//cli:__subpackages__",
+    "//tests/cli:__pkg__",
+])
+
+cc_library(
+    name = "command",
+    hdrs = ["command.h"],
+    deps = [
+        ":flag",
+        ":json",
+        "//engine",
+    ],
+)
+
+cc_library(
+    name = "deployment",
+    srcs = ["deployment.cc"],
+    hdrs = ["deployment.h"],
+    deps = [
+        ":flag",
+        ":side",
+        ":text",
+        "//engine",
+    ],
+)
+
+cc_library(
+    name = "flag",
+    srcs = ["flag.cc"],
+    hdrs = ["flag.h"],
+    deps = [
+        ":text",
+        "//base:status_macros",
+        "//engine",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "json",
+    hdrs = ["json.h"],
+    deps = ["@conda//:json"],
+)
+
+cc_library(
+    name = "side",
+    srcs = ["side.cc"],
+    hdrs = ["side.h"],
+    deps = [
+        ":flag",
+        ":text",
+        "//engine",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = [
+        "//engine",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    visibility = ["//:__pkg__"],
+    deps = [
+        ":command",
+        "//cli/bench",
+        "//cli/bench:rank_command",
+        "//cli/plan",
+        "@conda//:cli11",
+    ],
+    alwayslink = True,
+)

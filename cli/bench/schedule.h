@@ -1,0 +1,36 @@
+#ifndef KVHAUL_CLI_BENCH_SCHEDULE_H_
+#define KVHAUL_CLI_BENCH_SCHEDULE_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "cli/deployment.h"
+#include "kvhaul/layout.h"
+#include "kvhaul/status.h"
+
+namespace kvhaul::cli {
+
+// Requests that are in the pools at the same time.
+struct Round {
+  int64_t first_request = 0;  // Requests are numbered from 1, and the warm-up is 0.
+  std::vector<int64_t> lengths;
+};
+
+// The rounds of a run, and pools that hold the largest. Both sides work it out alike.
+struct Schedule {
+  static Result<Schedule> For(const Deployment& deployment, std::span<const int64_t> lengths);
+
+  const std::vector<Layout>& layouts(Role role) const {
+    return role == Role::kPrefill ? prefill_layouts : decode_layouts;
+  }
+
+  Round warm_up;
+  std::vector<Round> rounds;
+  std::vector<Layout> prefill_layouts;
+  std::vector<Layout> decode_layouts;
+};
+
+}  // namespace kvhaul::cli
+
+#endif  // KVHAUL_CLI_BENCH_SCHEDULE_H_

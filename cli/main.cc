@@ -1,0 +1,111 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "CLI/CLI.hpp"
+#include "cli/bench/bench.h"
+#include "cli/bench/rank_command.h"
+#include "cli/command.h"
+#include "cli/plan/plan.h"
+
+namespace kvhaul::cli {
+namespace {
+
+auto AllCommands() {
+  return std::array{
+      NewBenchCommand(),
+      NewPlanCommand(),
+      NewRankCommand(),
+  };
+}
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+// UCX and NCCL log to standard output, UCX as early as in its static constructors. So before those
+// run, descriptor 1 becomes standard error, here and in our children, and only Print has the real
+// one.
+int real_stdout = -1;
+void ReserveStdout() {
+  real_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+[[gnu::used, gnu::section(".preinit_array")]] constexpr auto kReserveStdout = &ReserveStdout;
+
+void Complain(std::string_view message) { std::cerr << "kvhaul: " << message << '\n'; }
+
+// Returns `exit_status`, unless a success could not be printed.
+int Print(const std::string& text, int exit_status) {
+  if (dprintf(real_stdout, "%s", text.c_str()) >= 0) return exit_status;
+  Complain(SystemError(Code::kInternal, "cannot write to standard output").message());
+  return std::max(exit_status, kFailed);
+}
+
+int Finish(const Result<Report>& report, bool json) {
+  if (!report.ok()) {
+    const std::string& message = report.status().message();
+    Complain(message);
+    return Print(json ? JsonLine({{"error", message}}) : "", kBadInput);
+  }
+  if (!report->failure.empty()) Complain(report->failure);
+  return Print(json ? JsonLine(report->json) : report->text, report->failure.empty() ? 0 : kFailed);
+}
+
+Result<Report> Run(Command& command, const CLI::App& parsed, bool json) {
+  // `bazel run` starts us elsewhere, and names the caller's directory here.
+  const char* directory = std::getenv("BUILD_WORKING_DIRECTORY");
+  if (directory != nullptr && chdir(directory) != 0) {
+    return SystemError(Code::kInvalidArgument, "cannot enter BUILD_WORKING_DIRECTORY");
+  }
+  for (const Flag& flag : command.Describe().flags) {
+    for (const std::string& value : parsed.get_option(flag.name)->results()) {
+      KVHAUL_RETURN_IF_ERROR(Within(flag.set(value), flag.name));
+    }
+  }
+  return command.Run(!json && isatty(STDERR_FILENO) != 0);
+}
+
+int Main(std::span<char*> arguments) {
+  CLI::App app("Moves KV cache and recurrent state from prefill ranks to decode ranks.", "kvhaul");
+  app.require_subcommand(0, 1);
+  const auto commands = AllCommands();
+  for (const std::unique_ptr<Command>& command : commands) {
+    const Command::Usage usage = command->Describe();
+    CLI::App* parser = app.add_subcommand(usage.name, usage.summary);
+    if (usage.summary.empty()) parser->group("");
+    for (const Flag& flag : usage.flags) {
+      parser->add_option(flag.name)->description(flag.help)->type_name(flag.value);
+    }
+    parser->add_flag("--json", "Print one JSON object")->disable_flag_override();
+  }
+
+  // Looked for by hand, as an error in the other flags must be JSON too.
+  const bool json = std::ranges::count(arguments, std::string_view("--json")) > 0;
+  try {
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
+  } catch (const CLI::CallForHelp&) {
+    return Print(app.help(), 0);
+  } catch (const CLI::ParseError& error) {
+    return Finish(Invalid(error.what(), " (see --help)"), json);
+  }
+  for (const std::unique_ptr<Command>& command : commands) {
+    const CLI::App& parsed = *app.get_subcommand(command->Describe().name);
+    if (parsed.parsed()) return Finish(Run(*command, parsed, json), json);
+  }
+  std::cerr << app.help();
+  return Finish(Invalid("name a subcommand"), json);
+}
+
+}  // namespace
+}  // namespace kvhaul::cli
+
+int main(int argc, char** argv) { return kvhaul::cli::Main({argv, argv + argc}); }
