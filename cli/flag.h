@@ -28,7 +28,7 @@ struct Flag {
 // A Flag::set that stores what `parse` makes of the value.
 template <typename T, typename Parser>
 auto Into(T* target, Parser parse) {
-  return [=](std::string_view text) -> Status {
+  return [target, parse = std::move(parse)](std::string_view text) -> Status {
     KVHAUL_ASSIGN_OR_RETURN(*target, parse(text));
     return {};
   };

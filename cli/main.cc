@@ -76,7 +76,7 @@ Result<Report> Run(Command& command, const CLI::App& parsed, bool json) {
 
 int Main(std::span<char*> arguments) {
   CLI::App app("Moves KV cache and recurrent state from prefill ranks to decode ranks.", "kvhaul");
-  app.require_subcommand(0, 1);
+  app.require_subcommand(0, 1)->allow_extras();
   const auto commands = AllCommands();
   for (const std::unique_ptr<Command>& command : commands) {
     const Command::Usage usage = command->Describe();
@@ -96,6 +96,9 @@ int Main(std::span<char*> arguments) {
     return Print(app.help(), 0);
   } catch (const CLI::ParseError& error) {
     return Finish(Invalid(error.what(), " (see --help)"), json);
+  }
+  if (const auto unknown = app.remaining(/*recurse=*/true); !unknown.empty()) {
+    return Finish(Invalid("unknown argument ", Quoted(unknown.front()), " (see --help)"), json);
   }
   for (const std::unique_ptr<Command>& command : commands) {
     const CLI::App& parsed = *app.get_subcommand(command->Describe().name);

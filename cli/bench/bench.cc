@@ -1,7 +1,8 @@
 #include "cli/bench/bench.h"
 
-#include <future>
 #include <iostream>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 #include "cli/bench/options.h"
@@ -38,8 +39,7 @@ class BenchCommand : public Command {
 
     // The decode side hears of prefill's errors over the link, and reports them.
     KVHAUL_ASSIGN_OR_RETURN(const Address address, Address::Parse(link.address()));
-    const auto prefill =
-        std::async(std::launch::async, RunPrefill, std::cref(job), std::move(link));
+    const std::jthread prefill([&] { std::ignore = RunPrefill(job, std::move(link)); });
     return ConnectAndDecode(job, address);
   }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
+#include <ranges>
 #include <string_view>
 #include <utility>
 
@@ -61,18 +62,18 @@ struct RowShape {
 RowShape ShapeOf(const Field& field) {
   RowShape shape = {.run_bytes = SizeOf(field.dtype)};
   int64_t dense_stride = shape.run_bytes;
-  for (auto axis = field.axes.rbegin(); axis != field.axes.rend(); ++axis) {
-    const bool contiguous = shape.run_bytes == dense_stride && axis->stride == dense_stride;
-    if (contiguous) shape.run_bytes *= axis->size;
+  for (const Axis& axis : std::views::reverse(field.axes)) {
+    const bool contiguous = shape.run_bytes == dense_stride && axis.stride == dense_stride;
+    if (contiguous) shape.run_bytes *= axis.size;
     std::vector<RowShape::Run> runs;
-    for (int64_t i = 0; i < (contiguous ? 1 : axis->size); ++i) {
+    for (int64_t i = 0; i < (contiguous ? 1 : axis.size); ++i) {
       for (const RowShape::Run& inner : shape.runs) {
         runs.push_back(
-            {inner.offset + i * axis->stride, inner.index + (axis->begin + i) * dense_stride});
+            {inner.offset + i * axis.stride, inner.index + (axis.begin + i) * dense_stride});
       }
     }
     shape.runs = std::move(runs);
-    dense_stride *= axis->total;
+    dense_stride *= axis.total;
   }
   return shape;
 }
