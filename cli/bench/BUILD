@@ -275,6 +275,7 @@ cc_library(
     srcs = ["trace.cc"],
     hdrs = ["trace.h"],
     deps = [
+        "//base:status_macros",
         "//cli:json",
         "//cli:text",
         "//engine",

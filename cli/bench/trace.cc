@@ -1,11 +1,13 @@
 #include "cli/bench/trace.h"
 
+#include <algorithm>
 #include <cmath>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "base/status_macros.h"
 #include "cli/json.h"
 #include "cli/text.h"
 
@@ -14,12 +16,23 @@ namespace {
 
 constexpr int64_t kMaxLineBytes = 1 << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kFormat = "; a trace is UTF-8 text with one JSON object on each line";
+
+Result<Json> ParseObject(std::string_view line) {
+  try {
+    Json json = Json::parse(line);
+    if (json.is_object()) return json;
+    return Invalid("a JSON ", json.type_name(), kFormat);
+  } catch (const Json::parse_error& error) {
+    const size_t start = error.byte - std::min<size_t>(error.byte, 16);
+    return Invalid("invalid JSON near ", Quoted(line.substr(start, 24)), kFormat);
+  } catch (const Json::out_of_range&) {
+    return Invalid("a number is too large");
+  }
+}
 
 Result<int64_t> InputLength(std::string_view line) {
-  const Json request = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-  if (!request.is_object()) {
-    return Invalid("not a JSON object; a trace is UTF-8 text with a whole object on each line");
-  }
+  KVHAUL_ASSIGN_OR_RETURN(const Json request, ParseObject(line));
   const auto value = request.find("input_length");
   if (value == request.end()) return Invalid("input_length is missing");
   // Data frames write 6758 as 6758.0.
