@@ -6,3 +6,14 @@ cc_library(
     name = "status_macros",
     hdrs = ["status_macros.h"],
 )
+
+cc_library(
+    name = "descriptor",
+    hdrs = ["descriptor.h"],
+)
+
+cc_library(
+    name = "thread_pool",
+    hdrs = ["thread_pool.h"],
+    deps = ["@conda//:absl"],
+)

@@ -1,0 +1,231 @@
+#include "transport/connection.h"
+
+#include <algorithm>
+
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "transport/frames.pb.h"
+#include "transport/network.h"
+
+namespace kvhaul::transport {
+namespace {
+
+// The kinds of frame. The numbers are part of the protocol.
+constexpr uint32_t kMessage = 0;
+constexpr uint32_t kLanes = 1;
+constexpr uint32_t kNcclId = 2;
+constexpr uint32_t kNcclChunk = 3;
+
+constexpr size_t kMaxLanes = 64;
+
+absl::Status BadFrame() { return absl::InternalError("protocol violation: an unexpected frame"); }
+
+void CloseLanes(const std::vector<std::shared_ptr<Endpoint>>& lanes) {
+  for (const std::shared_ptr<Endpoint>& lane : lanes)
+    lane->worker().Post([lane] { lane->Close(); });
+}
+
+}  // namespace
+
+std::optional<Landing> Connection::Landings::Take(uint64_t id) {
+  const std::scoped_lock lock(mutex);
+  auto entry = by_id.extract(id);
+  if (entry.empty()) return std::nullopt;
+  return std::move(entry.mapped());
+}
+
+std::shared_ptr<Connection> Connection::Create(Network& network,
+                                               std::shared_ptr<Endpoint> control) {
+  auto connection = std::make_shared<Connection>(network, std::move(control));
+  const std::weak_ptr<Connection> weak = connection;
+  Endpoint::Handlers& handlers = connection->control_->handlers();
+  handlers.message = [weak](uint32_t kind, const std::string& body) {
+    const std::shared_ptr<Connection> self = weak.lock();
+    if (self == nullptr) return;
+    if (absl::Status status = self->OnFrame(kind, body); !status.ok())
+      self->Lose(std::move(status));
+  };
+  handlers.closed = [weak](const absl::Status& cause) {
+    if (const std::shared_ptr<Connection> self = weak.lock()) self->Lose(cause);
+  };
+  return connection;
+}
+
+Connection::Connection(Network& network, std::shared_ptr<Endpoint> control)
+    : network_(network), control_(std::move(control)) {}
+
+Connection::~Connection() {
+  const absl::Status closed = absl::UnavailableError("the connection was closed");
+  for (auto& [work, done] : awaiting_lane_) done(closed);
+  {
+    const std::scoped_lock lock(landings_->mutex);
+    for (auto& [id, landing] : std::exchange(landings_->by_id, {})) landing.done(closed);
+  }
+  if (nccl_ != nullptr) network_.RunChore([pipe = std::move(nccl_)] {});
+  if (!dialled_) network_.by_ticket_.erase(ticket_);
+  // The reading end stops its reads at once. The other waits, or its peer could take the loss of a
+  // lane for a failure before it has seen the last commits.
+  if (dialled_ || !control_->handlers().closed) {
+    CloseLanes(lanes_);
+  } else {
+    control_->handlers().closed = [lanes = std::move(lanes_)](const absl::Status&) {
+      CloseLanes(lanes);
+    };
+  }
+  control_->HangUp();
+}
+
+void Connection::Dial(const absl::StatusOr<Address>& address) {
+  if (!address.ok()) return control_->Close(address.status());
+  dialled_ = *address;
+  control_->Dial(*address);
+}
+
+void Connection::OfferLanes() {
+  absl::BitGen random;
+  ticket_ = absl::StrCat(absl::Uniform<uint64_t>(random), "-", absl::Uniform<uint64_t>(random));
+  network_.by_ticket_[ticket_] = weak_from_this();
+  wire::Lanes lanes;
+  lanes.set_ticket(ticket_);
+  for (const std::unique_ptr<Worker>& lane : network_.lanes_) lanes.add_ports(lane->port());
+  control_->Send(kLanes, lanes.SerializeAsString());
+}
+
+void Connection::AdoptLane(const std::shared_ptr<Endpoint>& lane) {
+  if (lanes_.size() == kMaxLanes) return CloseLanes({lane});
+  lanes_.push_back(lane);
+  for (auto& [work, done] : std::exchange(awaiting_lane_, {}))
+    OnLane(std::move(work), std::move(done));
+}
+
+// Only when there is bulk data, which the mapped path never has.
+void Connection::DialLanes() {
+  if (!lanes_.empty() || !dialled_) return;
+  for (size_t i = 0; i < std::min(lane_ports_.size(), network_.lanes_.size()); ++i) {
+    const auto lane = lanes_.emplace_back(std::make_shared<Endpoint>(*network_.lanes_[i]));
+    lane->handlers().chunk = [landings = landings_](uint64_t id) { return landings->Take(id); };
+    lane->handlers().closed = [&network = network_,
+                               weak = weak_from_this()](const absl::Status& cause) {
+      network.Post([weak, cause] {
+        if (const std::shared_ptr<Connection> self = weak.lock()) self->Lose(cause);
+      });
+    };
+    lane->worker().Post([lane, address = dialled_->WithPort(lane_ports_[i]), ticket = ticket_] {
+      lane->Send(kLanes, ticket);
+      lane->Dial(address);
+    });
+  }
+}
+
+Connection::Fabric Connection::fabric() const {
+  Fabric fabric;
+  for (const std::string_view name : control_->Transports()) {
+    fabric.shared_memory |= name == "posix" || name == "sysv" || name == "cma";
+    fabric.rdma |= name.starts_with("rc_") || name.starts_with("dc_") || name == "srd";
+    fabric.cuda_ipc |= name == "cuda_ipc";
+  }
+  return fabric;
+}
+
+void Connection::Send(std::string message) { control_->Send(kMessage, std::move(message)); }
+
+void Connection::SendChunk(uint64_t id, const Buffer& from, Carrier carrier, Completion done) {
+  done = OnLoop(std::move(done));
+  if (carrier == Carrier::kUcx) {
+    return OnLane(
+        [id, from](Endpoint& lane, Completion sent) { lane.SendChunk(id, from, std::move(sent)); },
+        std::move(done));
+  }
+  if (nccl_ == nullptr) return done(BadFrame());
+  wire::NcclChunk next;
+  next.set_id(id);
+  next.set_bytes(from.region.length);
+  control_->Send(kNcclChunk, next.SerializeAsString());
+  if (next.bytes() == 0) return done(0);
+  nccl_->Move(from.region, std::move(done));
+}
+
+void Connection::ExpectChunk(uint64_t id, const Buffer& to, Carrier carrier, Completion done) {
+  done = OnLoop(std::move(done));
+  if (carrier == Carrier::kUcx) {
+    DialLanes();
+  } else if (const absl::Status status = StartNccl(); !status.ok()) {
+    return done(status);
+  }
+  const std::scoped_lock lock(landings_->mutex);
+  landings_->by_id.emplace(id, Landing{to, std::move(done)});
+}
+
+void Connection::Read(ReadBatch batch, Completion done) {
+  DialLanes();
+  OnLane([batch = std::move(batch)](Endpoint& lane,
+                                    Completion read) { lane.Read(batch, std::move(read)); },
+         OnLoop(std::move(done)));
+}
+
+absl::Status Connection::StartNccl() {
+  if (nccl_ != nullptr) return absl::OkStatus();
+  KVHAUL_ASSIGN_OR_RETURN(const std::string id, NcclPipe::NewId());
+  control_->Send(kNcclId, id);
+  nccl_ = std::make_unique<NcclPipe>(id, NcclPipe::End::kReceiving, *network_.gpu_);
+  return absl::OkStatus();
+}
+
+absl::Status Connection::OnFrame(uint32_t kind, const std::string& body) {
+  if (kind == kMessage) {
+    if (dialled_ && lane_ports_.empty()) return BadFrame();
+    if (handlers_.message) handlers_.message(body);
+    return absl::OkStatus();
+  }
+  if (wire::Lanes lanes; kind == kLanes && dialled_ && lanes.ParseFromString(body)) {
+    ticket_ = lanes.ticket();
+    lane_ports_.assign(lanes.ports().begin(), lanes.ports().end());
+    return absl::OkStatus();
+  }
+  if (kind == kNcclId && !dialled_ && nccl_ == nullptr && network_.gpu_) {
+    nccl_ = std::make_unique<NcclPipe>(body, NcclPipe::End::kSending, *network_.gpu_);
+    return absl::OkStatus();
+  }
+  return kind == kNcclChunk && dialled_ && nccl_ != nullptr ? OnNcclChunk(body) : BadFrame();
+}
+
+// A chunk of a cancelled transfer is received like any other, since NCCL cannot skip one.
+absl::Status Connection::OnNcclChunk(const std::string& body) {
+  wire::NcclChunk next;
+  std::optional<Landing> landing =
+      next.ParseFromString(body) ? landings_->Take(next.id()) : std::nullopt;
+  if (!landing) return BadFrame();
+  if (next.bytes() == landing->buffer.region.length) {
+    nccl_->Move(landing->buffer.region, std::move(landing->done));
+  } else {
+    landing->done(next.bytes() == 0 ? absl::StatusOr<size_t>(0) : BadFrame());
+  }
+  return absl::OkStatus();
+}
+
+void Connection::OnLane(LaneWork work, Completion done) {
+  if (lanes_.empty()) {
+    awaiting_lane_.emplace_back(std::move(work), std::move(done));
+    return;
+  }
+  const std::shared_ptr<Endpoint>& lane = lanes_[next_lane_++ % lanes_.size()];
+  lane->worker().Post([lane, work = std::move(work), done = std::move(done)]() mutable {
+    work(*lane, std::move(done));
+  });
+}
+
+// The result may be called on any thread. `done` is both run and destroyed on the loop.
+Completion Connection::OnLoop(Completion done) const {
+  return [&network = network_, done = std::move(done)](absl::StatusOr<size_t> result) mutable {
+    network.Post([done = std::move(done), result = std::move(result)]() mutable {
+      done(std::move(result));
+    });
+  };
+}
+
+void Connection::Lose(absl::Status cause) {
+  if (auto lost = std::exchange(handlers_.lost, nullptr)) lost(std::move(cause));
+}
+
+}  // namespace kvhaul::transport

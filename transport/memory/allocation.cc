@@ -1,0 +1,146 @@
+#include "transport/memory/allocation.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <limits>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "transport/memory/cuda.h"
+
+namespace kvhaul::transport {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+// Linux 5.14 and 6.1 added these, and our headers are older.
+constexpr int kPopulateRead = 22;
+constexpr int kCollapse = 25;
+
+size_t RoundUp(size_t bytes, size_t step) { return (bytes + step - 1) / step * step; }
+
+size_t AvailableHostBytes() {
+  std::ifstream meminfo("/proc/meminfo");
+  std::string name;
+  for (size_t kibibytes = 0; meminfo >> name >> kibibytes; std::getline(meminfo, name)) {
+    if (name == "MemAvailable:") return kibibytes * 1024;
+  }
+  return std::numeric_limits<size_t>::max();
+}
+
+absl::Status CannotAllocate(size_t bytes) {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "cannot map ", bytes, " bytes of host memory: ", std::generic_category().message(errno)));
+}
+
+// Shuffled pages miss the TLB on every 4 KiB otherwise. Most systems give a shared file no huge
+// pages by themselves, but will collapse a range that has one page in it.
+void BackWithHugePages(Region region) {
+  auto* const bytes = static_cast<volatile char*>(region.data());
+  for (size_t at = 0; at + kHugePage <= region.length; at += kHugePage) bytes[at] = 0;
+  madvise(region.data(), region.length / kHugePage * kHugePage, kCollapse);
+  for (size_t at = 0; at < region.length; at += 4096) bytes[at] = 0;
+}
+
+}  // namespace
+
+Location Locate(uintptr_t address) {
+  unsigned type = 0;
+  int gpu = 0;
+  CUdeviceptr on_device = 0;
+  std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                           CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+  std::array<void*, 3> values = {&type, &gpu, &on_device};
+  const Driver* driver = Driver::Get();
+  // It fails if CUDA has not been initialised, and then there is only plain memory.
+  if (driver == nullptr || driver->pointer_attributes(attributes.size(), attributes.data(),
+                                                      values.data(), address) != CUDA_SUCCESS) {
+    return {};
+  }
+  if (type == CU_MEMORYTYPE_DEVICE) return {.gpu = gpu};
+  // Without a context the device pointer is not reported. It is the same on 64-bit Linux.
+  return {.pinned = type == CU_MEMORYTYPE_HOST && (on_device == 0 || on_device == address)};
+}
+
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Map(int file, size_t bytes,
+                                                            int protection) {
+  auto allocation = std::make_unique<Allocation>();
+  const size_t reserved = bytes + kHugePage;
+  void* start =
+      mmap(nullptr, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) return CannotAllocate(bytes);
+  allocation->reserved_ = {reinterpret_cast<uintptr_t>(start), reserved};
+  const Region region =
+      allocation->region_ = {RoundUp(allocation->reserved_.address, kHugePage), bytes};
+  const int sharing = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+  if (mmap(region.data(), bytes, protection, sharing | MAP_FIXED, file, 0) == MAP_FAILED) {
+    return CannotAllocate(bytes);
+  }
+  madvise(region.data(), bytes, MADV_HUGEPAGE);
+  return allocation;
+}
+
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Private(size_t bytes) {
+  return Map(-1, bytes, PROT_READ | PROT_WRITE);
+}
+
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Shareable(size_t bytes) {
+  // Past this, the kernel would not refuse but kill something.
+  if (const size_t available = AvailableHostBytes(); bytes > available) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        bytes, " bytes do not fit in host memory, of which ", available, " are available"));
+  }
+  Descriptor file(memfd_create("kvhaul", MFD_CLOEXEC));
+  if (!file.valid() || ftruncate(file.get(), bytes) != 0) return CannotAllocate(bytes);
+  KVHAUL_ASSIGN_OR_RETURN(auto allocation, Map(file.get(), bytes, PROT_READ | PROT_WRITE));
+  allocation->file_ = std::move(file);
+  BackWithHugePages(allocation->region_);
+  return allocation;
+}
+
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::OfFile(const Descriptor& file, size_t bytes,
+                                                               bool writable) {
+  KVHAUL_ASSIGN_OR_RETURN(auto allocation,
+                          Map(file.get(), bytes, PROT_READ | (writable ? PROT_WRITE : 0)));
+  madvise(allocation->region_.data(), bytes, kPopulateRead);  // Spares the first copies the faults.
+  return allocation;
+}
+
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::OnGpu(int gpu, size_t bytes) {
+  const GpuScope scope(gpu);
+  const std::string doing = absl::StrCat("to allocate ", bytes, " bytes on GPU ", gpu);
+  void* data = nullptr;
+  // CUDA IPC exports whole 2 MiB blocks, which smaller allocations would share with others.
+  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaMalloc(&data, RoundUp(bytes, kHugePage)), doing));
+  auto allocation = std::make_unique<Allocation>();
+  allocation->region_ = {reinterpret_cast<uintptr_t>(data), bytes};
+  allocation->gpu_ = gpu;
+  KVHAUL_ASSIGN_OR_RETURN(const CudaStream stream, NewStream());
+  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaMemsetAsync(data, 0, bytes, stream.get()), doing));
+  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaStreamSynchronize(stream.get()), doing));
+  return allocation;
+}
+
+absl::Status Allocation::Pin(int gpu) {
+  const GpuScope scope(gpu);
+  KVHAUL_RETURN_IF_ERROR(
+      CudaStatus(cudaHostRegister(region_.data(), region_.length,
+                                  cudaHostRegisterPortable | cudaHostRegisterMapped),
+                 absl::StrCat("to pin ", region_.length, " bytes")));
+  gpu_ = gpu;
+  return absl::OkStatus();
+}
+
+Allocation::~Allocation() {
+  const bool on_host = reserved_.length != 0;
+  if (gpu_) {
+    const GpuScope scope(*gpu_);
+    on_host ? cudaHostUnregister(region_.data()) : cudaFree(region_.data());
+  }
+  if (on_host) munmap(reserved_.data(), reserved_.length);
+}
+
+}  // namespace kvhaul::transport

@@ -1,0 +1,93 @@
+#include "transport/network.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+
+namespace kvhaul::transport {
+
+absl::StatusOr<std::unique_ptr<Network>> Network::Create(const Address& listen, int lanes,
+                                                         std::optional<int> near_gpu) {
+  auto network = std::make_unique<Network>(listen);
+  KVHAUL_ASSIGN_OR_RETURN(network->context_, UcxContext::Create(listen, near_gpu));
+  KVHAUL_ASSIGN_OR_RETURN(network->control_, Worker::Create(network->context_, listen));
+  network->address_ = listen.WithPort(network->control_->port());
+  for (int i = 0; i < lanes; ++i) {
+    KVHAUL_ASSIGN_OR_RETURN(auto lane, Worker::Create(network->context_, listen.WithPort(0)));
+    network->lanes_.push_back(std::move(lane));
+  }
+  return network;
+}
+
+// The loop goes first, since a peer must have our last messages before it sees the lanes close.
+// Tasks that reach it afterwards are dropped.
+void Network::Stop() {
+  if (control_ != nullptr) control_->Stop();
+  chores_.reset();
+  for (const std::unique_ptr<Worker>& lane : lanes_) lane->Stop();
+}
+
+void Network::Start(Acceptor acceptor, Worker::Poller poller) {
+  acceptor_ = std::move(acceptor);
+  for (const std::unique_ptr<Worker>& lane : lanes_) {
+    lane->Start(
+        "kvhaul-lane",
+        [this](const std::shared_ptr<Endpoint>& endpoint) { OnLaneAccepted(endpoint); }, nullptr);
+  }
+  control_->Start(
+      "kvhaul-loop",
+      [this](std::shared_ptr<Endpoint> endpoint) {
+        const std::shared_ptr<Connection> connection =
+            Connection::Create(*this, std::move(endpoint));
+        connection->OfferLanes();
+        acceptor_(connection);
+      },
+      std::move(poller));
+}
+
+// A lane's first message is the ticket of the connection that it belongs to.
+void Network::OnLaneAccepted(const std::shared_ptr<Endpoint>& lane) {
+  lane->handlers().message = [this, weak = std::weak_ptr(lane)](uint32_t, std::string ticket) {
+    Post([this, lane = weak.lock(), ticket = std::move(ticket)] {
+      const auto found = by_ticket_.find(ticket);
+      if (found != by_ticket_.end()) return found->second.lock()->AdoptLane(lane);
+      lane->worker().Post([lane] { lane->Close(); });
+    });
+  };
+}
+
+void Network::UseGpu(int gpu) {
+  gpu_ = gpu;
+  AdoptGpu(gpu);
+  for (const std::unique_ptr<Worker>& lane : lanes_) lane->Post([gpu] { AdoptGpu(gpu); });
+}
+
+std::shared_ptr<Connection> Network::Dial(const std::string& address) {
+  std::shared_ptr<Connection> connection =
+      Connection::Create(*this, std::make_shared<Endpoint>(*control_));
+  const absl::StatusOr<HostPort> name = HostPort::Parse(address);
+  if (!name.ok()) {
+    Reach(*connection, name.status());
+  } else if (const std::optional<Address> number = Address::OfNumber(*name)) {
+    Reach(*connection, *number);
+  } else {
+    RunChore([this, name = *name, weak = std::weak_ptr(connection)] {
+      Post([this, weak, resolved = Address::Resolve(name)] {
+        if (const std::shared_ptr<Connection> waiting = weak.lock()) Reach(*waiting, resolved);
+      });
+    });
+  }
+  return connection;
+}
+
+void Network::Reach(Connection& connection, const absl::StatusOr<Address>& address) const {
+  if (address.ok() && address_.is_loopback() && !address->is_loopback() &&
+      !address->is_wildcard()) {
+    connection.Dial(absl::FailedPreconditionError(
+        absl::StrCat("this agent listens on loopback, so it cannot reach ", address->name().host,
+                     "; give it an address of this machine, or 0.0.0.0:0, to listen on")));
+    return;
+  }
+  connection.Dial(address);
+}
+
+}  // namespace kvhaul::transport

@@ -1,0 +1,46 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = [
+    "//engine:internal",
+    "//transport:__subpackages__",
+])
+
+cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    deps = [
+        "//base:descriptor",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
+    name = "devices",
+    srcs = ["devices.cc"],
+    hdrs = ["devices.h"],
+    deps = [
+        "@conda//:absl",
+        "@conda//:cudart",
+        "@conda//:ucx",
+    ],
+)
+
+cc_library(
+    name = "ucx",
+    srcs = [
+        "context.cc",
+        "endpoint.cc",
+        "worker.cc",
+    ],
+    hdrs = [
+        "context.h",
+        "endpoint.h",
+        "worker.h",
+    ],
+    deps = [
+        ":address",
+        ":devices",
+        "//transport/memory",
+    ],
+)

@@ -1,0 +1,129 @@
+#include "transport/ucx/context.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "transport/ucx/devices.h"
+
+namespace kvhaul::transport {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+Settings CommonSettings() {
+  return {
+      // With a put, a sender that thaws could write into a slot long after we closed its endpoint.
+      {"RNDV_SCHEME", "get_zcopy"},
+      // Otherwise shared memory is dropped for endpoints that handle errors.
+      {"MM_ERROR_HANDLING", "y"},
+      {"TCP_CM_REUSEADDR", "y"},
+      {"TCP_CONN_NB", "y"},
+      {"TCP_TX_SEG_SIZE", "1M"},
+      {"TCP_RX_SEG_SIZE", "1M"},
+      // Every buffer is registered once, by us. A cache would keep a freed pool's keys alive.
+      {"RCACHE_ENABLE", "n"},
+  };
+}
+
+// The device of the interface that we listen on stays, since connections may arrive through it.
+std::vector<RdmaDevice> RdmaDevicesFor(const std::string& interface, std::optional<int> gpu) {
+  std::vector<RdmaDevice> devices = Devices::Survey().rdma;
+  if (!gpu || interface.empty()) return devices;
+  const std::vector<RdmaDevice> nearest = Nearest(devices, PlaceOfGpu(*gpu));
+  std::erase_if(devices, [&](const RdmaDevice& device) {
+    return device.interface != interface &&
+           std::ranges::count(nearest, device.name, &RdmaDevice::name) == 0;
+  });
+  return devices;
+}
+
+}  // namespace
+
+absl::Status UcxStatus(ucs_status_t status, std::string_view doing) {
+  if (status == UCS_OK) return absl::OkStatus();
+  const std::string message = absl::StrCat(doing, ": ", ucs_status_string(status));
+  if (status == UCS_ERR_NO_MEMORY) return absl::ResourceExhaustedError(message);
+  return absl::UnavailableError(message);
+}
+
+absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Address& listen,
+                                                               std::optional<int> gpu) {
+  std::string interface;
+  if (!listen.is_wildcard()) {
+    KVHAUL_ASSIGN_OR_RETURN(interface, listen.Interface());
+  }
+  const std::vector<RdmaDevice> rdma = RdmaDevicesFor(interface, gpu);
+  auto context = std::make_shared<UcxContext>();
+  context->has_rdma_ = !rdma.empty();
+  context->has_gpudirect_ = !rdma.empty() && std::ranges::all_of(rdma, &RdmaDevice::gpudirect);
+
+  Settings settings = CommonSettings();
+  if (listen.is_ipv6()) settings["TCP_AF_PRIO"] = "inet6,inet";
+  if (!interface.empty()) {
+    std::string& devices = settings["NET_DEVICES"] = interface;
+    for (const RdmaDevice& device : rdma) absl::StrAppend(&devices, ",", device.name);
+  }
+  if (!rdma.empty()) {
+    settings["RDMA_CM_REUSEADDR"] = "y";
+    settings["MAX_RMA_RAILS"] = settings["MAX_RNDV_RAILS"] =
+        absl::StrCat(std::min<size_t>(rdma.size(), 4));
+  }
+
+  ucp_config_t* config = nullptr;
+  KVHAUL_RETURN_IF_ERROR(
+      UcxStatus(ucp_config_read(nullptr, nullptr, &config), "bad UCX_* variables"));
+  const absl::Cleanup release = [&] { ucp_config_release(config); };
+  for (const auto& [name, value] : settings) {
+    if (std::getenv(("UCX_" + name).c_str()) != nullptr) continue;
+    KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_config_modify(config, name.c_str(), value.c_str()), name));
+  }
+  const ucp_params_t params = {
+      .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+      .features =
+          UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (rdma.empty() ? 0 : uint64_t{UCP_FEATURE_RMA}),
+      .mt_workers_shared = 1};
+  KVHAUL_RETURN_IF_ERROR(
+      UcxStatus(ucp_init(&params, config, &context->context_), "cannot start UCX"));
+  return context;
+}
+
+UcxContext::~UcxContext() {
+  if (context_ != nullptr) ucp_cleanup(context_);
+}
+
+absl::StatusOr<std::unique_ptr<Registration>> Registration::Create(
+    std::shared_ptr<UcxContext> context, Region region, bool on_gpu) {
+  const ucp_mem_map_params_t params = {
+      .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                    UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+      .address = region.data(),
+      .length = region.length,
+      .memory_type = on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
+  ucp_mem_h handle = nullptr;
+  if (const ucs_status_t status = ucp_mem_map(context->get(), &params, &handle); status != UCS_OK) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("UCX cannot register ", region.length,
+                     " bytes (see `ulimit -l`): ", ucs_status_string(status)));
+  }
+  return std::make_unique<Registration>(std::move(context), Buffer{region, handle, on_gpu});
+}
+
+Registration::~Registration() { ucp_mem_unmap(context_->get(), whole_.registration); }
+
+absl::StatusOr<std::string> Registration::PackKey() const {
+  const ucp_memh_pack_params_t params = {};
+  void* packed = nullptr;
+  size_t size = 0;
+  KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_memh_pack(whole_.registration, &params, &packed, &size),
+                                   "cannot pack a memory key"));
+  std::string key(static_cast<const char*>(packed), size);
+  const ucp_memh_buffer_release_params_t release = {};
+  ucp_memh_buffer_release(packed, &release);
+  return key;
+}
+
+}  // namespace kvhaul::transport

@@ -1,0 +1,273 @@
+#include "transport/ucx/endpoint.h"
+
+#include <array>
+#include <cstring>
+
+#include "transport/ucx/worker.h"
+
+namespace kvhaul::transport {
+namespace {
+
+constexpr uint32_t kChunk = UINT32_MAX;
+constexpr uint32_t kBye = UINT32_MAX - 1;
+constexpr size_t kMaxEarlyMessages = 1024;
+constexpr std::chrono::milliseconds kLinger(500);
+
+struct Header {
+  uint64_t number;  // A message's place in the order, or a chunk's id.
+  uint64_t kind;
+};
+
+ucp_request_param_t ParamsFor(void* operation, const Buffer& buffer) {
+  ucp_request_param_t params = {
+      .op_attr_mask =
+          UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+      .user_data = operation,
+      .memory_type = buffer.on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
+      .memh = buffer.registration};
+  if (buffer.registration != nullptr) params.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+  return params;
+}
+
+}  // namespace
+
+// One or more UCX requests, and all that must outlive them.
+struct Endpoint::Operation {
+  static void OnSent(void* request, ucs_status_t status, void* self) {
+    ucp_request_free(request);
+    auto* operation = static_cast<Operation*>(self);
+    operation->endpoint->Release(operation, status);
+  }
+  static void OnReceived(void* request, ucs_status_t status, size_t, void* self) {
+    OnSent(request, status, self);
+  }
+
+  std::shared_ptr<Endpoint> endpoint;
+  size_t bytes;
+  Completion done;
+  int references = 1;  // Its requests, and the call that is posting them.
+  ucs_status_t status = UCS_OK;
+  bool unsignalled = false;
+  Header header = {};
+  std::string body;
+  std::vector<ucp_rkey_h> keys;
+};
+
+void Endpoint::Dial(const Address& address) {
+  if (state_ != State::kNew) return;
+  Open({.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+        .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+        .sockaddr = {address.get(), address.length()}});
+}
+
+void Endpoint::Accept(ucp_conn_request_h request) {
+  Open({.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request});
+}
+
+void Endpoint::Open(ucp_ep_params_t params) {
+  params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  params.err_handler = {
+      [](void* self, ucp_ep_h, ucs_status_t status) {
+        auto& endpoint = *static_cast<Endpoint*>(self);
+        endpoint.FailSoon(status == UCS_ERR_NOT_CONNECTED
+                              ? absl::UnavailableError("nothing is listening there")
+                              : UcxStatus(status, "the connection failed"));
+      },
+      this};
+  if (const ucs_status_t status = ucp_ep_create(worker_.get(), &params, &handle_);
+      status != UCS_OK) {
+    handle_ = nullptr;
+    return FailSoon(UcxStatus(status, "cannot connect"));
+  }
+  state_ = State::kOpen;
+  worker_.Add(handle_, shared_from_this());
+  for (auto& [kind, body] : std::exchange(unsent_, {})) SendNow(kind, std::move(body));
+}
+
+std::vector<std::string_view> Endpoint::Transports() const {
+  std::array<ucp_transport_entry_t, 64> entries = {};
+  ucp_ep_attr_t about = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                         .transports = {entries.data(), entries.size(), sizeof(entries[0])}};
+  std::vector<std::string_view> names;
+  if (state_ != State::kOpen || ucp_ep_query(handle_, &about) != UCS_OK) return names;
+  for (unsigned i = 0; i < about.transports.num_entries; ++i) {
+    // The lane without a device is the connection manager's, which carries no data.
+    if (*entries[i].device_name != '\0') names.emplace_back(entries[i].transport_name);
+  }
+  return names;
+}
+
+void Endpoint::Send(uint32_t kind, std::string body) {
+  if (state_ == State::kNew)
+    unsent_.emplace_back(kind, std::move(body));
+  else if (state_ == State::kOpen)
+    SendNow(kind, std::move(body));
+}
+
+void Endpoint::SendNow(uint32_t kind, std::string body) {
+  Operation* operation = NewOperation(0, nullptr);
+  operation->header = {sent_++, kind};
+  operation->body = std::move(body);
+  ucp_request_param_t params = ParamsFor(operation, {});
+  params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  params.flags = UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_EAGER;
+  params.cb.send = Operation::OnSent;
+  Track(operation, ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
+                                   operation->body.data(), operation->body.size(), &params));
+  Release(operation, UCS_OK);
+}
+
+void Endpoint::SendChunk(uint64_t id, const Buffer& from, Completion done) {
+  const size_t bytes = from.region.length;
+  Operation* operation = NewOperation(bytes, std::move(done));
+  if (state_ != State::kOpen) return Release(operation, UCS_ERR_NOT_CONNECTED);
+  operation->header = {id, kChunk};
+  ucp_request_param_t params = ParamsFor(operation, bytes == 0 ? Buffer{} : from);
+  params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+  // By rendezvous, the bytes go straight into the receiver's slot.
+  params.flags =
+      UCP_AM_SEND_FLAG_REPLY | (bytes == 0 ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV);
+  params.cb.send = Operation::OnSent;
+  Track(operation, ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
+                                   from.region.data(), bytes, &params));
+  Release(operation, UCS_OK);
+}
+
+void Endpoint::Read(const ReadBatch& batch, Completion done) {
+  Operation* operation = NewOperation(0, std::move(done));
+  if (state_ != State::kOpen) return Release(operation, UCS_ERR_NOT_CONNECTED);
+  for (const std::string& packed : batch.keys) {
+    ucp_rkey_h key = nullptr;
+    const ucs_status_t status = ucp_ep_rkey_unpack(handle_, packed.data(), &key);
+    if (status != UCS_OK) return Release(operation, status);
+    operation->keys.push_back(key);
+  }
+  for (const ReadBatch::Read& read : batch.reads) {
+    ucp_request_param_t params = ParamsFor(operation, read.to);
+    params.cb.send = Operation::OnSent;
+    operation->bytes += read.to.region.length;
+    Track(operation, ucp_get_nbx(handle_, read.to.region.data(), read.to.region.length, read.from,
+                                 operation->keys[read.key], &params));
+  }
+  Release(operation, UCS_OK);
+}
+
+ucs_status_t Endpoint::OnActiveMessage(std::string_view raw_header, void* data, size_t size,
+                                       uint64_t attributes) {
+  if (state_ != State::kOpen) return UCS_OK;
+  const bool rendezvous = (attributes & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+  Header header = {};
+  if (raw_header.size() == sizeof(header)) std::memcpy(&header, raw_header.data(), sizeof(header));
+  if (header.kind == kChunk) return OnChunk(header.number, data, size, rendezvous);
+  if (raw_header.size() != sizeof(header) || rendezvous || size > kMaxMessageBytes) {
+    FailSoon(absl::InternalError("protocol violation: a malformed frame"));
+    return UCS_OK;
+  }
+  worker_.Post([self = shared_from_this(), header,
+                body = std::string(static_cast<char*>(data), size)]() mutable {
+    self->OnMessage(header.number, header.kind, std::move(body));
+  });
+  return UCS_OK;
+}
+
+// UCX does not promise the order of active messages.
+void Endpoint::OnMessage(uint64_t sequence, uint32_t kind, std::string body) {
+  early_.try_emplace(sequence, kind, std::move(body));
+  if (early_.size() > kMaxEarlyMessages)
+    Close(absl::InternalError("protocol violation: frames out of order"));
+  while (state_ == State::kOpen && early_.contains(received_)) {
+    auto [next_kind, next_body] = std::move(early_.extract(received_++).mapped());
+    if (next_kind == kBye) return Close(absl::UnavailableError("it closed the connection"));
+    if (handlers_.message) handlers_.message(next_kind, std::move(next_body));
+  }
+}
+
+ucs_status_t Endpoint::OnChunk(uint64_t id, void* data, size_t size, bool rendezvous) {
+  std::optional<Landing> landing = handlers_.chunk ? handlers_.chunk(id) : std::nullopt;
+  if (!landing) {
+    FailSoon(absl::InternalError("protocol violation: a chunk without a credit"));
+    return UCS_OK;
+  }
+  Operation* operation = NewOperation(size, std::move(landing->done));
+  const bool fits = rendezvous && size == landing->buffer.region.length;
+  if (fits) {
+    operation->unsignalled = landing->buffer.on_gpu;
+    worker_.CountUnsignalled(operation->unsignalled ? 1 : 0);
+    ucp_request_param_t params = ParamsFor(operation, landing->buffer);
+    params.cb.recv_am = Operation::OnReceived;
+    Track(operation,
+          ucp_am_recv_data_nbx(worker_.get(), data, landing->buffer.region.data(), size, &params));
+  }
+  Release(operation, fits || size == 0 ? UCS_OK : UCS_ERR_MESSAGE_TRUNCATED);
+  return UCS_OK;
+}
+
+Endpoint::Operation* Endpoint::NewOperation(size_t bytes, Completion done) {
+  ++outstanding_;
+  return new Operation{shared_from_this(), bytes, std::move(done)};
+}
+
+// A request that is over at once gets no callback.
+void Endpoint::Track(Operation* operation, ucs_status_ptr_t request) {
+  if (UCS_PTR_IS_ERR(request)) operation->status = UCS_PTR_STATUS(request);
+  if (UCS_PTR_IS_PTR(request)) ++operation->references;
+}
+
+void Endpoint::Release(Operation* operation, ucs_status_t status) {
+  if (status != UCS_OK) operation->status = status;
+  if (--operation->references > 0) return;
+  for (ucp_rkey_h key : operation->keys) ucp_rkey_destroy(key);
+  worker_.CountUnsignalled(operation->unsignalled ? -1 : 0);
+  worker_.Post([this, over = std::unique_ptr<Operation>(operation)] {
+    if (over->status != UCS_OK) {
+      if (over->done) failed_.push_back(std::move(over->done));
+      Close(over->status == UCS_ERR_NOT_CONNECTED
+                ? absl::UnavailableError("nothing is listening there")
+                : UcxStatus(over->status, "the connection failed"));
+    } else if (over->done) {
+      over->done(over->bytes);
+    }
+    --outstanding_;
+    FinishClosing();
+  });
+}
+
+void Endpoint::FailSoon(absl::Status cause) {
+  worker_.Post([self = shared_from_this(), cause = std::move(cause)] { self->Close(cause); });
+}
+
+void Endpoint::HangUp() {
+  if (std::exchange(hanging_up_, true)) return;
+  if (state_ != State::kOpen || received_ == 0) return Close();
+  SendNow(kBye, {});
+  worker_.CloseAfter(kLinger, shared_from_this());
+}
+
+void Endpoint::Close(absl::Status cause) {
+  if (state_ == State::kClosing || state_ == State::kClosed) return;
+  const bool was_open = std::exchange(state_, State::kClosing) == State::kOpen;
+  cause_ = std::move(cause);
+  Operation* operation = NewOperation(0, nullptr);
+  if (was_open) {
+    ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+                                                  UCP_OP_ATTR_FIELD_USER_DATA |
+                                                  UCP_OP_ATTR_FIELD_FLAGS,
+                                  .flags = UCP_EP_CLOSE_FLAG_FORCE,
+                                  .cb = {.send = Operation::OnSent},
+                                  .user_data = operation};
+    Track(operation, ucp_ep_close_nbx(handle_, &params));
+  }
+  Release(operation, UCS_OK);
+}
+
+void Endpoint::FinishClosing() {
+  if (state_ == State::kNew || state_ == State::kOpen || outstanding_ > 0) return;
+  for (Completion& done : std::exchange(failed_, {})) done(cause_);
+  if (std::exchange(state_, State::kClosed) == State::kClosed) return;
+  worker_.Remove(handle_, *this);
+  Handlers handlers = std::exchange(handlers_, {});
+  if (handlers.closed) handlers.closed(cause_);
+}
+
+}  // namespace kvhaul::transport
