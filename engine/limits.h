@@ -3,6 +3,7 @@
 #ifndef KVHAUL_ENGINE_LIMITS_H_
 #define KVHAUL_ENGINE_LIMITS_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -17,8 +18,13 @@ inline constexpr int64_t kMaxTokens = int64_t{1} << 24;
 inline constexpr int64_t kMaxSlots = INT32_MAX;
 inline constexpr int64_t kMaxRowBytes = int64_t{1} << 30;  // One slot of one field and layer.
 inline constexpr int64_t kMaxPoolBytes = int64_t{1} << 46;
-inline constexpr size_t kMaxNameBytes = 1024;  // Keys too.
+inline constexpr size_t kMaxPools = 256;                  // Of an agent.
+inline constexpr size_t kMaxTransfers = size_t{1} << 17;  // Of an agent, at one time.
+inline constexpr size_t kMaxNameBytes = 1024;             // Keys too.
 inline constexpr size_t kMaxAttachmentBytes = size_t{1} << 20;
+
+// A longer one is cut to this, which a clock can still add.
+inline constexpr std::chrono::years kLongestTimeout(100);
 
 }  // namespace kvhaul::engine
 

@@ -143,6 +143,12 @@ int64_t RouteEnd::Bytes(const Span& span) const {
   return span.planes.size() * span.rows.size() * route_->row_bytes(span.piece);
 }
 
+int64_t RouteEnd::TotalBytes() const {
+  int64_t bytes = 0;
+  for (int piece = 0; piece < route_->pieces(); ++piece) bytes += Bytes(Whole(piece));
+  return bytes;
+}
+
 kernels::Box RouteEnd::Shape(const Span& span) const {
   kernels::Box box = route_->pieces_[span.piece].shape;
   box.planes = span.planes.size();

@@ -33,6 +33,7 @@ class BoundRoute {
       const Route& route, std::shared_ptr<const Layout> layout, const Addresses& addresses,
       Role end);
 
+  const Layout& layout() const { return *layout_; }
   int pieces() const { return pieces_.size(); }
   // The index of the piece's group in this end's layout.
   size_t group(int piece) const { return pieces_[piece].group; }
@@ -69,6 +70,7 @@ class RouteEnd {
   Span Whole(int piece) const;
   bool Contains(const Span& span) const;
   int64_t Bytes(const Span& span) const;
+  int64_t TotalBytes() const;
 
   // Between the pool and a span packed densely at `packed`.
   kernels::Box Gather(const Span& span, uintptr_t packed) const;

@@ -63,14 +63,22 @@ struct ReceiveOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
 };
 
+struct PeerInfo {
+  std::string instance;
+  int ranks = 0;
+  bool same_machine = false;  // As its leader.
+  std::string wire;           // What carries host memory from its leader: "tcp", "rdma" or "shm".
+};
+
 // A whole remote instance. It reconnects when it is next needed after a loss. Copies share the
 // connections, which close when the last copy and the last receive from it are gone. Thread-safe.
 class Peer {
  public:
   const std::string& address() const;
-  // Blocks until every rank of the instance has joined its leader, or connecting has timed out.
+  // Both block until every rank of the instance has joined its leader, or connecting has timed out.
   // Optional: a receive waits for the same.
   Status Wait() const;
+  Result<PeerInfo> Describe() const;
 
  private:
   friend class Agent;

@@ -1,0 +1,109 @@
+#include "engine/protocol/link.h"
+
+#include "engine/limits.h"
+#include "engine/protocol/codec.h"
+#include "engine/protocol/requests.h"
+
+namespace kvhaul::engine {
+namespace {
+
+// Silence is counted in our own beats, not on the clock, so a pause of this process is not blamed
+// on the peer.
+constexpr int kBeatsOfSilence = 8;
+constexpr int kMessagesInEnvelope = 64;
+
+}  // namespace
+
+Link::Link(Context& context, std::unique_ptr<Channel> channel, Owner& owner)
+    : context_(context),
+      channel_(std::move(channel)),
+      owner_(owner),
+      flush_(context.timers),
+      heartbeat_(context.timers),
+      down_(context.timers) {
+  channel_->SetListener(*this);
+  const Config& config = context.config;
+  wire::Hello& hello = *Post().mutable_hello();
+  hello.set_version(kProtocolVersion);
+  hello.set_incarnation(config.incarnation);
+  hello.set_instance(config.instance);
+  hello.set_rank(config.rank);
+  hello.set_ranks(config.ranks);
+  hello.set_machine(config.machine);
+  hello.set_path(static_cast<uint32_t>(config.path));
+  heartbeat_.Start(config.silence_limit / kBeatsOfSilence, [this] { Beat(); });
+}
+
+Link::~Link() {
+  if (failure_.ok()) Fail(absl::UnavailableError("it closed the connection"));
+}
+
+std::string Link::peer_name() const {
+  return absl::StrCat("rank ", peer_.rank(), " of ", Quoted(peer_.instance()));
+}
+
+wire::Message& Link::Post() {
+  if (outbox_.messages_size() == kMessagesInEnvelope) Flush();
+  flush_.Soon([this] { Flush(); });
+  return *outbox_.add_messages();
+}
+
+void Link::Flush() {
+  if (failure_.ok() && outbox_.messages_size() != 0) channel_->Post(outbox_.SerializeAsString());
+  outbox_.Clear();
+}
+
+void Link::Fail(absl::Status cause) {
+  if (!failure_.ok()) return;
+  Encode(cause, *Post().mutable_goodbye());
+  Flush();
+  failure_ = std::move(cause);
+  heartbeat_.Stop();
+  down_.Soon([this, cause = failure_] { owner_.OnDown(*this, cause); });
+}
+
+void Link::Beat() {
+  const Duration limit = context_.config.silence_limit;
+  if (++silent_beats_ > kBeatsOfSilence) {
+    Fail(absl::UnavailableError(absl::StrCat("no sign of life for ", ToString(limit))));
+    return;
+  }
+  Post().mutable_ping();
+  heartbeat_.Start(limit / kBeatsOfSilence, [this] { Beat(); });
+}
+
+void Link::OnEnvelope(std::string_view bytes) {
+  silent_beats_ = 0;
+  wire::Envelope envelope;
+  if (!envelope.ParseFromString(bytes)) Fail(Violation("a malformed message"));
+  for (wire::Message& message : *envelope.mutable_messages()) {
+    if (!failure_.ok()) return;
+    if (absl::Status status = Dispatch(message); !status.ok()) Fail(std::move(status));
+  }
+}
+
+absl::Status Link::Dispatch(wire::Message& message) {
+  if (message.has_goodbye()) return Decode(message.goodbye());
+  if (!greeted_) return Greet(message);
+  // Answering keeps a peer with a shorter limit than ours from giving up on us.
+  if (message.has_ping()) Post().mutable_pong();
+  if (message.has_ping() || message.has_pong()) return absl::OkStatus();
+  return owner_.OnMessage(*this, message);
+}
+
+absl::Status Link::Greet(const wire::Message& message) {
+  if (!message.has_hello()) return Violation("a message before the greeting");
+  peer_ = message.hello();
+  if (peer_.version() != kProtocolVersion) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "one side speaks protocol version ", kProtocolVersion, " and the other ", peer_.version()));
+  }
+  if (peer_.rank() < 0 || peer_.rank() >= peer_.ranks() || peer_.ranks() > kMaxRanks ||
+      peer_.instance().empty() || peer_.instance().size() > kMaxNameBytes) {
+    return Violation("a greeting from rank ", peer_.rank(), " of ", peer_.ranks());
+  }
+  greeted_ = true;
+  return owner_.OnUp(*this);
+}
+
+}  // namespace kvhaul::engine

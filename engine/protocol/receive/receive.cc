@@ -1,0 +1,76 @@
+#include "engine/protocol/receive/receive.h"
+
+#include <algorithm>
+
+namespace kvhaul::engine {
+
+Receive::Receive(Context& context, Request request,
+                 absl::AnyInvocable<void(const absl::Status&)> on_decided)
+    : request_(std::move(request)),
+      on_decided_(std::move(on_decided)),
+      ending_(std::make_shared<Ending>(request_)),
+      deadline_(context.timers) {
+  deadline_.Start(request_.timeout, [this] { Fail(Overdue()); });
+}
+
+void Receive::AddPart(std::weak_ptr<Part> part) { parts_.push_back(std::move(part)); }
+
+bool Receive::ReachedAllSources() const {
+  return !parts_.empty() && std::ranges::all_of(parts_, [](const std::weak_ptr<Part>& weak) {
+    const std::shared_ptr<Part> part = weak.lock();
+    return part == nullptr || part->reached();
+  });
+}
+
+void Receive::Unfence() {
+  const std::shared_ptr<Receive> self = shared_from_this();
+  request_.fenced = false;
+  for (const std::weak_ptr<Part>& weak : parts_) {
+    if (const std::shared_ptr<Part> part = weak.lock()) part->Resume();
+  }
+}
+
+void Receive::OnCommit(int source, std::string attachment, std::vector<PathStats> paths) {
+  Outcome& outcome = ending_->outcome;
+  if (!attachment.empty() && source > attachment_source_) {
+    outcome.attachment = std::move(attachment);
+    attachment_source_ = source;
+  }
+  for (PathStats& path : paths) {
+    outcome.bytes += path.bytes;
+    outcome.paths.push_back(std::move(path));
+  }
+  if (++commits_ == parts_.size()) Decide(absl::OkStatus());
+}
+
+void Receive::Fail(const absl::Status& error) {
+  if (decided()) return;
+  ending_->outcome.attachment.clear();
+  Decide(error);
+}
+
+void Receive::Decide(const absl::Status& status) {
+  const std::shared_ptr<Receive> self = shared_from_this();
+  const std::shared_ptr<Ending> ending = std::move(ending_);
+  ending->outcome.status = status;
+  deadline_.Stop();
+  on_decided_(status);
+  for (const std::weak_ptr<Part>& weak : parts_) {
+    const std::shared_ptr<Part> part = weak.lock();
+    if (part != nullptr && !status.ok()) part->Abandon(status);
+  }
+  request_.pool.reset();
+  request_.observer.reset();
+}
+
+absl::Status Receive::Overdue() const {
+  std::string cause = parts_.empty() ? waiting_() : "";
+  for (const std::weak_ptr<Part>& weak : parts_) {
+    const std::shared_ptr<Part> part = weak.lock();
+    if (part != nullptr && cause.empty()) cause = part->Waiting();
+  }
+  return absl::DeadlineExceededError(
+      absl::StrCat("the receive timed out after ", ToString(request_.timeout), ": ", cause));
+}
+
+}  // namespace kvhaul::engine

@@ -1,0 +1,106 @@
+#include "engine/protocol/send/leader.h"
+
+#include <algorithm>
+
+#include "engine/limits.h"
+#include "engine/protocol/codec.h"
+
+namespace kvhaul::engine {
+
+Leader::Leader(Context& context, Offers& own_offers)
+    : context_(context), own_offers_(own_offers), seats_(context.config.ranks) {}
+
+void Leader::SetOwnMember(wire::Member member) {
+  seats_[0].member = std::move(member);
+  Announce(0);
+}
+
+absl::Status Leader::OnMember(Link& link, wire::Member member) {
+  const Config& config = context_.config;
+  const wire::Hello& peer = link.peer();
+  if (peer.instance() != config.instance || peer.ranks() != config.ranks || peer.rank() == 0) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        link.peer_name(), ", with ", peer.ranks(), " ranks, cannot join the leader of ",
+        Quoted(config.instance), ", with ", config.ranks));
+  }
+  Seat& seat = seats_[peer.rank()];
+  if (seat.link != nullptr && seat.link != &link) {
+    return absl::AlreadyExistsError(absl::StrCat(link.peer_name(), " has already joined"));
+  }
+  member.set_rank(peer.rank());
+  member.set_incarnation(peer.incarnation());
+  seat = {&link, std::move(member)};
+  Announce(peer.rank());
+  return absl::OkStatus();
+}
+
+void Leader::OnFollow(Link& link) {
+  if (std::ranges::find(followers_, &link) != followers_.end()) return;
+  followers_.push_back(&link);
+  for (const Seat& seat : seats_) {
+    if (seat.member.incarnation() != 0) *link.Post().mutable_member() = seat.member;
+  }
+}
+
+void Leader::Announce(int rank) {
+  for (Link* follower : followers_) *follower->Post().mutable_member() = seats_[rank].member;
+}
+
+absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
+  const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(seats_); };
+  if (claim.key().size() > kMaxNameBytes || !std::ranges::all_of(claim.sources(), is_rank)) {
+    return Violation("a bad claim");
+  }
+  const wire::Hello& peer = link.peer();
+  const Key key{std::string(claim.key()), claim.attempt()};
+  const auto entry =
+      tallies_.try_emplace({key, std::string(peer.instance())}, context_.timers).first;
+  if (claim.has_error()) {
+    Decide(entry, Within(Decode(claim.error()), link.peer_name()));
+    return absl::OkStatus();
+  }
+  Tally& tally = entry->second;
+  if (!tally.claimants.try_emplace(peer.rank(), &link).second) return absl::OkStatus();
+  for (const int source : claim.sources()) tally.takers[source].push_back(peer.rank());
+  if (std::ssize(tally.claimants) >= peer.ranks()) {
+    Decide(entry, absl::OkStatus());
+  } else {
+    tally.expiry.Start(kKeyMemory, [this, entry] { tallies_.erase(entry); });
+  }
+  return absl::OkStatus();
+}
+
+void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
+  const auto& [key, instance] = tally->first;
+  wire::Verdict verdict;
+  verdict.set_key(key.name);
+  verdict.set_attempt(key.attempt);
+  verdict.set_instance(instance);
+  if (!error.ok()) Encode(error, *verdict.mutable_error());
+  for (int rank = 0; rank < std::ssize(seats_); ++rank) {
+    const std::vector<int>& takers = tally->second.takers[rank];
+    verdict.mutable_takers()->Assign(takers.begin(), takers.end());
+    if (rank == 0) own_offers_.OnVerdict(verdict);
+    if (seats_[rank].link != nullptr) *seats_[rank].link->Post().mutable_verdict() = verdict;
+  }
+  tallies_.erase(tally);
+}
+
+void Leader::OnDown(Link& link, const absl::Status& cause) {
+  std::erase(followers_, &link);
+  const int rank = link.peer().rank();
+  if (const auto seat = std::ranges::find(seats_, &link, &Seat::link); seat != seats_.end()) {
+    *seat = {};
+    seat->member.set_rank(rank);
+    Announce(rank);
+  }
+  for (auto next = tallies_.begin(); next != tallies_.end();) {
+    const auto tally = next++;
+    const auto claimant = tally->second.claimants.find(rank);
+    if (claimant != tally->second.claimants.end() && claimant->second == &link) {
+      Decide(tally, Within(cause, "lost ", link.peer_name()));
+    }
+  }
+}
+
+}  // namespace kvhaul::engine

@@ -1,0 +1,57 @@
+#ifndef KVHAUL_ENGINE_PROTOCOL_SEND_LEADER_H_
+#define KVHAUL_ENGINE_PROTOCOL_SEND_LEADER_H_
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/protocol/link.h"
+#include "engine/protocol/requests.h"
+#include "engine/protocol/send/offers.h"
+
+namespace kvhaul::engine {
+
+// Rank 0's two extra jobs. It tells receivers where the other ranks are and what they hold. And
+// since each receiving rank links only to the sources that it needs, it adds up their claims and
+// tells each source whom to wait for.
+class Leader {
+ public:
+  Leader(Context& context, Offers& own_offers);
+
+  void SetOwnMember(wire::Member member);
+
+  absl::Status OnMember(Link& link, wire::Member member);
+  void OnFollow(Link& link);
+  absl::Status OnClaim(Link& link, const wire::Claim& claim);
+  void OnDown(Link& link, const absl::Status& cause);
+
+ private:
+  struct Seat {
+    Link* link = nullptr;
+    wire::Member member;
+  };
+
+  // The claims so far of one instance on one key.
+  struct Tally {
+    explicit Tally(Timers& timers) : expiry(timers) {}
+
+    std::map<int, Link*> claimants;
+    std::map<int, std::vector<int>> takers;  // By source rank.
+    Timer expiry;
+  };
+  using Tallies = std::map<std::pair<Key, std::string>, Tally>;
+
+  void Announce(int rank);
+  void Decide(Tallies::iterator tally, const absl::Status& error);
+
+  Context& context_;
+  Offers& own_offers_;
+  std::vector<Seat> seats_;
+  std::vector<Link*> followers_;
+  Tallies tallies_;
+};
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_PROTOCOL_SEND_LEADER_H_

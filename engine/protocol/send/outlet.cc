@@ -1,0 +1,271 @@
+#include "engine/protocol/send/outlet.h"
+
+#include "base/status_macros.h"
+#include "engine/limits.h"
+#include "engine/protocol/codec.h"
+#include "engine/protocol/paths.h"
+#include "engine/route/agreement.h"
+#include "engine/route/backlog.h"
+
+namespace kvhaul::engine {
+namespace {
+
+constexpr size_t kMaxRoutes = 1024;
+constexpr int kMaxUnansweredPulls = 1024;
+
+absl::Status CheckTokenRange(const Placement& offered, int64_t tokens, int64_t prefix) {
+  if (offered.tokens != tokens) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "tokens is ", offered.tokens, " at the source but ", tokens, " at the destination"));
+  }
+  if (offered.prefix > prefix) {
+    return absl::FailedPreconditionError(absl::StrCat("the source leaves out ", offered.prefix,
+                                                      " tokens, but the destination has only ",
+                                                      prefix));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+struct Outlet::KnownRoute {
+  absl::StatusOr<std::shared_ptr<const BoundRoute>> In(const LocalPool& pool) {
+    if (const auto found = bound.find(pool.id); found != bound.end()) return found->second;
+    KVHAUL_RETURN_IF_ERROR(CheckAgreement(*pool.layout, *destination));
+    KVHAUL_ASSIGN_OR_RETURN(auto made,
+                            BoundRoute::Bind(route, pool.layout, pool.addresses, Role::kSource));
+    return bound[pool.id] = std::move(made);
+  }
+
+  Route route;
+  std::shared_ptr<const Layout> destination;
+  std::map<uint64_t, std::shared_ptr<const BoundRoute>> bound;  // By pool.
+};
+
+// What one Want has become. It is live while the outlet lists it.
+class Outlet::Delivery final : public Taker {
+ public:
+  Delivery(Outlet& outlet, const wire::Want& want, std::shared_ptr<KnownRoute> route,
+           std::shared_ptr<Offer> offer)
+      : outlet_(outlet),
+        transfer_(want.transfer()),
+        tokens_(want.tokens()),
+        prefix_(want.prefix()),
+        route_(std::move(route)),
+        offer_(std::move(offer)) {}
+
+  // Null once it is no longer live.
+  std::shared_ptr<Offer> offer() const { return offer_; }
+  bool is_open() const { return end_.has_value(); }
+  const RouteEnd& end() const { return *end_; }
+  Memory MemoryOf(const Span& span) const { return memory_[end_->route().group(span.piece)]; }
+
+  int64_t prefix() const override { return prefix_; }
+
+  absl::Status Open(const Request& send) override {
+    KVHAUL_RETURN_IF_ERROR(CheckTokenRange(*send.placement, tokens_, prefix_));
+    KVHAUL_RETURN_IF_ERROR(CheckTokens(*send.pool->layout, tokens_, prefix_));
+    KVHAUL_ASSIGN_OR_RETURN(auto bound, route_->In(*send.pool));
+    end_.emplace(std::move(bound), send.placement, prefix_);
+    memory_ = send.pool->memory;
+    const bool readable = outlet_.Introduce(send.pool);
+    wire::Ready& ready = *outlet_.link_.Post().mutable_ready();
+    ready.set_transfer(transfer_);
+    ready.set_pool(send.pool->id);
+    if (readable) Encode(*send.placement, *ready.mutable_placement());
+    return absl::OkStatus();
+  }
+
+  void Commit(const std::string& attachment) override {
+    wire::Commit& commit = *outlet_.link_.Post().mutable_commit();
+    commit.set_transfer(transfer_);
+    commit.set_attachment(attachment);
+    Close();
+  }
+
+  void Refuse(const absl::Status& error) override {
+    outlet_.Refuse(transfer_, error);
+    Close();
+  }
+
+ private:
+  void Close() {
+    offer_.reset();
+    outlet_.deliveries_.extract(transfer_);
+  }
+
+  Outlet& outlet_;
+  uint64_t transfer_;
+  int64_t tokens_;
+  int64_t prefix_;
+  std::shared_ptr<KnownRoute> route_;
+  std::shared_ptr<Offer> offer_;
+  std::optional<RouteEnd> end_;
+  std::vector<Memory> memory_;
+};
+
+Outlet::Outlet(Context& context, Offers& offers, Link& link)
+    : context_(context), offers_(offers), link_(link) {}
+
+Outlet::~Outlet() = default;
+
+absl::Status Outlet::OnMessage(wire::Message& message) {
+  switch (message.body_case()) {
+    case wire::Message::kRoute:
+      return OnRoute(message.route());
+    case wire::Message::kWant:
+      return OnWant(message.want());
+    case wire::Message::kPull:
+      return OnPull(message.pull());
+    case wire::Message::kAllRead:
+      return OnAllRead(message.all_read().transfer());
+    case wire::Message::kAbandon:
+      OnAbandon(message.abandon());
+      return absl::OkStatus();
+    case wire::Message::kDropRoute:
+      routes_.erase(message.drop_route());
+      return absl::OkStatus();
+    case wire::Message::kRetired:
+      pools_.erase(message.retired());
+      return absl::OkStatus();
+    default:
+      return Violation("message ", message.body_case(), " from a receiver");
+  }
+}
+
+absl::Status Outlet::OnRoute(const wire::Route& message) {
+  KVHAUL_ASSIGN_OR_RETURN(auto destination, Decode(message.destination()));
+  routes_[message.id()] =
+      std::make_shared<KnownRoute>(KnownRoute{Decode(message), std::move(destination)});
+  return routes_.size() <= kMaxRoutes ? absl::OkStatus() : Violation("too many routes");
+}
+
+absl::Status Outlet::OnWant(const wire::Want& want) {
+  const auto route = routes_.find(want.route());
+  if (route == routes_.end() || deliveries_.contains(want.transfer()) ||
+      want.key().size() > kMaxNameBytes || deliveries_.size() >= 2 * kMaxTransfers) {
+    return Violation("a bad request for a key");
+  }
+  const std::string instance(link_.peer().instance());
+  const int rank = link_.peer().rank();
+  const auto offer = offers_.Open({std::string(want.key()), want.attempt()});
+  if (const absl::Status refusal =
+          offer.ok() ? (*offer)->CheckTaker(instance, rank) : offer.status();
+      !refusal.ok()) {
+    Refuse(want.transfer(), refusal);
+    return absl::OkStatus();
+  }
+  const auto delivery = std::make_shared<Delivery>(*this, want, route->second, *offer);
+  deliveries_.emplace(want.transfer(), delivery);
+  (*offer)->AddTaker(instance, rank, *delivery);
+  return absl::OkStatus();
+}
+
+absl::Status Outlet::OnPull(const wire::Pull& pull) {
+  if (!IsStagingWire(pull.wire()) || ++unanswered_pulls_ > kMaxUnansweredPulls) {
+    return Violation("a bad credit");
+  }
+  Chunk chunk{.id = pull.chunk(), .wire = static_cast<Wire>(pull.wire())};
+  const std::shared_ptr<Delivery> delivery = Find(pull.transfer());
+  if (delivery == nullptr) {
+    Answer(chunk, nullptr);
+    return absl::OkStatus();
+  }
+  if (!delivery->is_open()) return Violation("a credit for pages that are not ready");
+  std::vector<kernels::Box> boxes;
+  for (const wire::Pull::Span& message : pull.spans()) {
+    const Span span = Decode(message);
+    if (!delivery->end().Contains(span)) return Violation("a credit for what was not offered");
+    if (boxes.empty()) chunk.memory = delivery->MemoryOf(span);
+    const int64_t offset = NextSpanOffset(chunk.bytes);
+    chunk.bytes = offset + delivery->end().Bytes(span);
+    if (chunk.bytes > kSlotBytes || chunk.memory != delivery->MemoryOf(span) ||
+        !CanCarry(chunk.wire, chunk.memory)) {
+      return Violation("a credit that fits no slot");
+    }
+    boxes.push_back(delivery->end().Gather(span, offset));
+  }
+  context_.send_slots.Request(
+      std::string(link_.peer().instance()), weak_from_this(),
+      [this, delivery, boxes = std::move(boxes), chunk](Slots::Lease lease) mutable {
+        chunk.slot = lease->slot;
+        Gather(delivery, std::move(boxes), chunk, std::move(lease));
+      });
+  return absl::OkStatus();
+}
+
+void Outlet::Gather(const std::shared_ptr<Delivery>& delivery, std::vector<kernels::Box> boxes,
+                    Chunk chunk, Slots::Lease lease) {
+  const Chunk nothing{.id = chunk.id, .wire = chunk.wire};
+  if (delivery->offer() == nullptr) return Answer(nothing, nullptr);
+  context_.io.Gather(std::move(boxes), chunk,
+                     [outlet = weak_from_this(), delivery, chunk, nothing, lease = std::move(lease),
+                      pages = delivery->offer()->HoldPages()](const absl::Status& status) {
+                       const std::shared_ptr<Outlet> self = outlet.lock();
+                       if (self == nullptr) return;
+                       if (!status.ok() && delivery->offer() != nullptr)
+                         delivery->offer()->Fail(status);
+                       self->Answer(delivery->offer() != nullptr ? chunk : nothing, lease);
+                     });
+}
+
+void Outlet::Answer(const Chunk& chunk, Slots::Lease lease) {
+  --unanswered_pulls_;
+  link_.channel().SendChunk(
+      chunk, [outlet = weak_from_this(), lease = std::move(lease)](const absl::Status& status) {
+        const std::shared_ptr<Outlet> self = outlet.lock();
+        if (self != nullptr && !status.ok()) self->link_.Fail(status);
+      });
+}
+
+absl::Status Outlet::OnAllRead(uint64_t transfer) {
+  const std::shared_ptr<Delivery> delivery = Find(transfer);
+  if (delivery == nullptr) return absl::OkStatus();
+  if (!delivery->is_open()) return Violation("pages were read before they were ready");
+  delivery->offer()->OnAllRead(link_.peer().rank(), delivery->end().TotalBytes());
+  return absl::OkStatus();
+}
+
+void Outlet::OnAbandon(const wire::Abort& abort) {
+  const std::shared_ptr<Delivery> delivery = Find(abort.transfer());
+  if (delivery != nullptr)
+    delivery->offer()->Fail(Within(Decode(abort.error()), link_.peer_name()));
+}
+
+void Outlet::FailOffers(const absl::Status& error) {
+  while (!deliveries_.empty()) deliveries_.begin()->second->offer()->Fail(error);
+}
+
+void Outlet::Retire(const LocalPool& pool) {
+  for (const auto& [id, route] : routes_) route->bound.erase(pool.id);
+  const auto introduced = pools_.find(pool.id);
+  if (introduced == pools_.end()) return;
+  link_.Post().set_retire(pool.id);
+  if (!introduced->second.readable) pools_.erase(introduced);
+}
+
+std::shared_ptr<Outlet::Delivery> Outlet::Find(uint64_t transfer) const {
+  const auto found = deliveries_.find(transfer);
+  return found == deliveries_.end() ? nullptr : found->second;
+}
+
+bool Outlet::Introduce(const std::shared_ptr<const LocalPool>& pool) {
+  if (const auto known = pools_.find(pool->id); known != pools_.end())
+    return known->second.readable;
+  wire::Pool& message = *link_.Post().mutable_pool();
+  message.set_id(pool->id);
+  Encode(*pool->layout, *message.mutable_layout());
+  for (const Memory memory : pool->memory) message.add_memory(static_cast<int>(memory));
+  *message.mutable_access() = AccessFor(pool->access, link_);
+  const bool readable = GivesAccess(message.access());
+  pools_.emplace(pool->id, IntroducedPool{pool, readable});
+  return readable;
+}
+
+void Outlet::Refuse(uint64_t transfer, const absl::Status& error) {
+  wire::Abort& refuse = *link_.Post().mutable_refuse();
+  refuse.set_transfer(transfer);
+  Encode(error, *refuse.mutable_error());
+}
+
+}  // namespace kvhaul::engine
