@@ -17,6 +17,7 @@ cc_library(
     deps = [
         ":headers",
         ":status",
+        "//engine/agent",
         "//engine/layout:for_model",
         "//engine/layout:report",
         "//engine/model",

@@ -1,0 +1,64 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//engine:internal"])
+
+cc_library(
+    name = "pools",
+    srcs = [
+        "pool_memory.cc",
+        "registered_pool.cc",
+    ],
+    hdrs = [
+        "pool_memory.h",
+        "registered_pool.h",
+    ],
+    deps = [
+        "//engine/protocol:io",
+        "//transport/memory:mapping",
+        "//transport/ucx",
+    ],
+)
+
+cc_library(
+    name = "live_io",
+    srcs = [
+        "gpu.cc",
+        "live_channel.cc",
+        "live_channel.h",
+        "live_io.cc",
+        "staging.cc",
+    ],
+    hdrs = [
+        "events.h",
+        "gpu.h",
+        "live_io.h",
+        "staging.h",
+    ],
+    deps = [
+        ":pools",
+        "//engine/protocol",
+        "//kernels:copy_cpu",
+        "//kernels:copy_cuda",
+        "//transport",
+    ],
+)
+
+cc_library(
+    name = "agent",
+    srcs = [
+        "agent.cc",
+        "handles.h",
+        "ledger.cc",
+        "ledger.h",
+        "pool.cc",
+        "runtime.cc",
+        "runtime.h",
+        "setup.cc",
+        "setup.h",
+        "transfer.cc",
+    ],
+    deps = [
+        ":live_io",
+        "//engine/layout:report",
+    ],
+)

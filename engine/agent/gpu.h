@@ -1,0 +1,48 @@
+#ifndef KVHAUL_ENGINE_AGENT_GPU_H_
+#define KVHAUL_ENGINE_AGENT_GPU_H_
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "engine/agent/events.h"
+#include "engine/agent/staging.h"
+
+namespace kvhaul::engine {
+
+// An agent's work on its GPU. Made on any thread, then used on the loop's.
+//
+// Data for a host wire is gathered on the GPU in one short, wide burst and then crosses the bus by
+// the copy engine. A kernel that wrote across the bus would hold multiprocessors all the while.
+class Gpu {
+ public:
+  static absl::StatusOr<std::unique_ptr<Gpu>> Create(int ordinal,
+                                                     std::shared_ptr<transport::UcxContext> context,
+                                                     Ring& host_ring);
+
+  int ordinal() const { return ordinal_; }
+  const Ring& ring() const { return *ring_; }
+  bool busy() const { return !events_.empty(); }
+  void Poll() { events_.Poll(); }
+
+  // `host` is the slot that the wire uses, or null if it uses the one on the GPU.
+  void Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host, Done done);
+  void Scatter(const std::vector<kernels::Box>& boxes, const Chunk& chunk, const void* host,
+               Done done);
+  void Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done);
+
+ private:
+  void Queue(absl::FunctionRef<cudaError_t(cudaStream_t)> work, Done done);
+
+  int ordinal_ = 0;
+  std::unique_ptr<Ring> ring_;
+  // Several, so that one chunk's kernel runs beside another's copy.
+  std::array<transport::CudaStream, 3> streams_;
+  size_t next_stream_ = 0;
+  Events events_;
+};
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_AGENT_GPU_H_

@@ -1,0 +1,51 @@
+// What lies behind the SDK's handles. Each keeps the runtime's shell alive, so it may outlive the
+// agent.
+
+#ifndef KVHAUL_ENGINE_AGENT_HANDLES_H_
+#define KVHAUL_ENGINE_AGENT_HANDLES_H_
+
+#include <memory>
+#include <string>
+
+#include "engine/agent/runtime.h"
+#include "kvhaul/agent.h"
+
+namespace kvhaul {
+
+struct Agent::Impl {
+  ~Impl() { runtime->Shutdown(); }
+
+  absl::StatusOr<Pool> Register(absl::StatusOr<engine::PoolMemory> memory,
+                                const PoolOptions& options) const;
+  Transfer Handle(std::shared_ptr<engine::Record> record) const;
+
+  std::shared_ptr<engine::Runtime> runtime;
+};
+
+struct Pool::Impl {
+  ~Impl() { runtime->Unregister(pool->id); }
+
+  std::shared_ptr<engine::Runtime> runtime;
+  std::unique_ptr<engine::RegisteredPool> pool;
+};
+
+struct Peer::Impl {
+  ~Impl() {
+    runtime->Post([id = id](engine::Node& node) { node.RemovePeer(id); }).IgnoreError();
+  }
+
+  std::shared_ptr<engine::Runtime> runtime;
+  uint64_t id;
+  std::string address;
+};
+
+struct Transfer::Impl {
+  ~Impl() { record->Drop(); }
+
+  std::shared_ptr<engine::Runtime> runtime;
+  std::shared_ptr<engine::Record> record;
+};
+
+}  // namespace kvhaul
+
+#endif  // KVHAUL_ENGINE_AGENT_HANDLES_H_

@@ -1,0 +1,93 @@
+#include "engine/agent/ledger.h"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include "engine/limits.h"
+#include "transport/ucx/worker.h"
+
+namespace kvhaul::engine {
+
+Record::Record(std::shared_ptr<Ledger> ledger, uint64_t id, uint64_t peer, Key key,
+               bool awaits_attachment)
+    : ledger_(std::move(ledger)),
+      id_(id),
+      peer_(peer),
+      key_(std::move(key)),
+      awaits_attachment_(awaits_attachment) {}
+
+std::optional<int64_t> Record::receiver_prefix() const {
+  const int64_t prefix = receiver_prefix_;
+  return prefix == INT64_MAX ? std::nullopt : std::optional(prefix);
+}
+
+void Record::OnReceiver(int64_t prefix) {
+  receiver_prefix_ = std::min<int64_t>(receiver_prefix_, prefix);
+}
+
+void Record::OnEnd(Outcome outcome) {
+  outcome_ = std::move(outcome);
+  elapsed_ = std::chrono::steady_clock::now() - start_;
+  {
+    // Whoever sees the end finds the key free and the transfer ready to drain.
+    const std::scoped_lock lock(ledger_->mutex_);
+    ledger_->live_.erase({peer_, key_});
+    ledger_->ended_.emplace(id_, shared_from_this());
+    ended_.store(true, std::memory_order_release);
+    ledger_->Signal(true);
+  }
+  end_.notify_all();
+}
+
+const Outcome* Record::Await(Duration patience) {
+  if (outcome() == nullptr && patience > Duration::zero()) {
+    const Time start = std::chrono::steady_clock::now();
+    const Time stop_spinning = start + std::min<Duration>(patience, transport::SpinTime());
+    while (outcome() == nullptr && std::chrono::steady_clock::now() < stop_spinning) sched_yield();
+    if (outcome() == nullptr) {
+      std::unique_lock lock(ledger_->mutex_);
+      end_.wait_until(lock, start + std::min<Duration>(patience, kLongestTimeout),
+                      [this] { return outcome() != nullptr; });
+    }
+  }
+  const Outcome* result = outcome();
+  if (result != nullptr) read_ = true;
+  return result;
+}
+
+void Record::Drop() {
+  if (!read_) return;
+  const std::scoped_lock lock(ledger_->mutex_);
+  ledger_->ended_.erase(id_);
+  ledger_->Signal(!ledger_->ended_.empty());
+}
+
+Ledger::Ledger() : signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+absl::Status Ledger::Admit(const Record& record) {
+  const std::scoped_lock lock(mutex_);
+  if (live_.size() >= kMaxTransfers) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("an agent has at most ", kMaxTransfers, " transfers at once"));
+  }
+  if (live_.emplace(record.peer(), record.key()).second) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat(record.key().ToString(), " is still in use"));
+}
+
+std::vector<std::shared_ptr<Record>> Ledger::Drain() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<Record>> records;
+  records.reserve(ended_.size());
+  for (auto& [id, record] : ended_) records.push_back(std::move(record));
+  ended_.clear();
+  Signal(false);
+  return records;
+}
+
+void Ledger::Signal(bool any_ended) {
+  if (std::exchange(signalled_, any_ended) == any_ended) return;
+  eventfd_t count = 1;
+  any_ended ? eventfd_write(signal_.get(), count) : eventfd_read(signal_.get(), &count);
+}
+
+}  // namespace kvhaul::engine

@@ -1,0 +1,88 @@
+// Where the loop leaves the results of transfers for the user's threads.
+
+#ifndef KVHAUL_ENGINE_AGENT_LEDGER_H_
+#define KVHAUL_ENGINE_AGENT_LEDGER_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "base/descriptor.h"
+#include "engine/protocol/requests.h"
+
+namespace kvhaul::engine {
+
+class Ledger;
+
+// One transfer. Thread-safe.
+class Record final : public Observer, public std::enable_shared_from_this<Record> {
+ public:
+  static constexpr uint64_t kNoPeer = 0;  // That of a send.
+
+  Record(std::shared_ptr<Ledger> ledger, uint64_t id, uint64_t peer, Key key,
+         bool awaits_attachment);
+
+  uint64_t id() const { return id_; }
+  uint64_t peer() const { return peer_; }
+  const Key& key() const { return key_; }
+  std::optional<int64_t> receiver_prefix() const;
+  // True only once, and only if the attachment was to come late.
+  bool ClaimAttachment() { return awaits_attachment_.exchange(false); }
+
+  // Null until the end.
+  const Outcome* outcome() const {
+    return ended_.load(std::memory_order_acquire) ? &outcome_ : nullptr;
+  }
+  Duration elapsed() const { return elapsed_; }
+  // The same after waiting. Getting one counts as having read the result.
+  const Outcome* Await(Duration patience);
+  // The user has no handle left.
+  void Drop();
+
+  void OnReceiver(int64_t prefix) override;
+  void OnEnd(Outcome outcome) override;
+
+ private:
+  const std::shared_ptr<Ledger> ledger_;
+  const uint64_t id_;
+  const uint64_t peer_;
+  const Key key_;
+  const Time start_ = std::chrono::steady_clock::now();
+  std::atomic<bool> awaits_attachment_;
+  std::atomic<int64_t> receiver_prefix_ = INT64_MAX;
+  std::atomic<bool> ended_ = false;
+  std::atomic<bool> read_ = false;
+  std::condition_variable end_;
+  Outcome outcome_;
+  Duration elapsed_{};
+};
+
+// An agent's live keys, and its ended transfers until they are drained. Thread-safe.
+class Ledger {
+ public:
+  Ledger();
+
+  // Refuses a key that is live.
+  absl::Status Admit(const Record& record);
+  std::vector<std::shared_ptr<Record>> Drain();
+  int fd() const { return signal_.get(); }
+
+ private:
+  friend class Record;
+
+  void Signal(bool any_ended);
+
+  std::mutex mutex_;
+  std::set<std::pair<uint64_t, Key>> live_;
+  std::map<uint64_t, std::shared_ptr<Record>> ended_;
+  Descriptor signal_;
+  bool signalled_ = false;
+};
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_AGENT_LEDGER_H_

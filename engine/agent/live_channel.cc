@@ -1,0 +1,124 @@
+#include "engine/agent/live_channel.h"
+
+#include <algorithm>
+
+#include "engine/agent/registered_pool.h"
+#include "engine/protocol/codec.h"
+#include "kernels/strips.h"
+
+namespace kvhaul::engine {
+namespace {
+
+using transport::Connection;
+using transport::Region;
+
+Connection::Carrier CarrierOf(const Chunk& chunk) {
+  return chunk.wire == Wire::kNccl ? Connection::Carrier::kNccl : Connection::Carrier::kUcx;
+}
+
+// Pairs each run with the key that covers it there and the registration that covers it here.
+class ReadBatcher {
+ public:
+  ReadBatcher(const wire::Access& from, const RegisteredPool& to) : from_(from), to_(to) {}
+
+  // A run may cross from one buffer into its neighbour.
+  void Add(uintptr_t from, uintptr_t to, size_t bytes) {
+    while (bytes != 0 && covered_) {
+      covered_ = SelectKey(from) && SelectRegistration(to);
+      if (!covered_) return;
+      const size_t part = std::min({bytes, remote_.end() - from, local_->region().end() - to});
+      batch_.reads.push_back({from, batch_.keys.size() - 1, local_->Part({to, part})});
+      from += part;
+      to += part;
+      bytes -= part;
+    }
+  }
+
+  std::optional<transport::ReadBatch> Take() {
+    return covered_ ? std::optional(std::move(batch_)) : std::nullopt;
+  }
+
+ private:
+  bool SelectKey(uintptr_t address) {
+    if (remote_.Contains({address, 1})) return true;
+    for (const wire::Access::Key& key : from_.keys()) {
+      remote_ = {key.address(), key.length()};
+      if (!remote_.Contains({address, 1})) continue;
+      batch_.keys.emplace_back(key.packed());
+      return true;
+    }
+    return false;
+  }
+
+  bool SelectRegistration(uintptr_t address) {
+    const auto covers = [&](const auto& registration) {
+      return registration->region().Contains({address, 1});
+    };
+    if (local_ != nullptr && covers(local_)) return true;
+    const auto found = std::ranges::find_if(to_.registrations, covers);
+    local_ = found == to_.registrations.end() ? nullptr : found->get();
+    return local_ != nullptr;
+  }
+
+  const wire::Access& from_;
+  const RegisteredPool& to_;
+  Region remote_;
+  const transport::Registration* local_ = nullptr;
+  bool covered_ = true;
+  transport::ReadBatch batch_;
+};
+
+}  // namespace
+
+void LiveChannel::SetListener(Listener& listener) {
+  connection_->SetHandlers(
+      {[&listener](std::string_view bytes) { listener.OnEnvelope(bytes); },
+       [&listener](absl::Status cause) { listener.OnLost(std::move(cause)); }});
+}
+
+Medium LiveChannel::medium() const {
+  const Connection::Fabric fabric = connection_->fabric();
+  Medium medium{.cuda_ipc = fabric.cuda_ipc && io_.ucx_reaches_gpu()};
+  if (fabric.rdma) medium.host_wire = Wire::kRdma;
+  if (fabric.shared_memory) medium.host_wire = Wire::kSharedMemory;
+  return medium;
+}
+
+transport::Completion LiveChannel::WithoutCount(Done done) {
+  return io_.Counted([done = std::move(done)](const absl::StatusOr<size_t>& bytes) mutable {
+    done(bytes.status());
+  });
+}
+
+void LiveChannel::SendChunk(const Chunk& chunk, Done done) {
+  connection_->SendChunk(chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
+                         WithoutCount(std::move(done)));
+}
+
+void LiveChannel::ExpectChunk(const Chunk& chunk,
+                              absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) {
+  connection_->ExpectChunk(chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
+                           io_.Counted(std::move(done)));
+}
+
+void LiveChannel::Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,
+                       const LocalPool& to, Done done) {
+  ReadBatcher batcher(from, static_cast<const RegisteredPool&>(to));
+  for (const kernels::Box& box : boxes) {
+    kernels::ForEachStrip(box, [&](const kernels::Strip& strip) {
+      for (int64_t i = 0; i < strip.count; ++i) {
+        batcher.Add(strip.src + i * strip.src_stride, strip.dst + i * strip.dst_stride,
+                    strip.bytes);
+      }
+    });
+  }
+  transport::Completion completion = WithoutCount(std::move(done));
+  if (std::optional<transport::ReadBatch> batch = batcher.Take()) {
+    return connection_->Read(*std::move(batch), std::move(completion));
+  }
+  io_.network_.Post([completion = std::move(completion)]() mutable {
+    completion(Violation("a pool that its keys do not cover"));
+  });
+}
+
+}  // namespace kvhaul::engine

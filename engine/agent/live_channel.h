@@ -1,0 +1,35 @@
+#ifndef KVHAUL_ENGINE_AGENT_LIVE_CHANNEL_H_
+#define KVHAUL_ENGINE_AGENT_LIVE_CHANNEL_H_
+
+#include <memory>
+
+#include "engine/agent/live_io.h"
+
+namespace kvhaul::engine {
+
+// The protocol's channel over a real connection. It turns slots and boxes into buffers.
+class LiveChannel final : public Channel {
+ public:
+  LiveChannel(LiveIo& io, std::shared_ptr<transport::Connection> connection)
+      : io_(io), connection_(std::move(connection)) {}
+  ~LiveChannel() override { connection_->SetHandlers({}); }
+
+  void SetListener(Listener& listener) override;
+  Medium medium() const override;
+  void Post(std::string envelope) override { connection_->Send(std::move(envelope)); }
+  void SendChunk(const Chunk& chunk, Done done) override;
+  void ExpectChunk(const Chunk& chunk,
+                   absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) override;
+  void Read(const std::vector<kernels::Box>& boxes, const wire::Access& from, const LocalPool& to,
+            Done done) override;
+
+ private:
+  transport::Completion WithoutCount(Done done);
+
+  LiveIo& io_;
+  std::shared_ptr<transport::Connection> connection_;
+};
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_AGENT_LIVE_CHANNEL_H_

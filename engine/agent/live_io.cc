@@ -1,0 +1,127 @@
+#include "engine/agent/live_io.h"
+
+#include "base/status_macros.h"
+#include "engine/agent/live_channel.h"
+#include "engine/layout/sizes.h"
+#include "engine/protocol/receive/remote_pool.h"
+#include "transport/memory/mapping.h"
+
+namespace kvhaul::engine {
+namespace {
+
+// Copying this much takes about as long as handing it to another thread.
+constexpr int64_t kInlineCopyBytes = 128 << 10;
+
+struct LiveMapping : MappedPool {
+  std::unique_ptr<transport::Mapping> mapping;
+};
+
+Io::Mapped OpenMapping(const wire::Access& access, const Layout& layout, std::optional<int> gpu) {
+  auto pool = std::make_unique<LiveMapping>();
+  KVHAUL_ASSIGN_OR_RETURN(pool->mapping, transport::Mapping::Open(access.sharing(), gpu));
+  pool->in_process = pool->mapping->in_process();
+  pool->gpu_can_read_host = pool->mapping->gpu_can_read_host();
+  pool->addresses = AddressesOf(access);
+  for (const bool state : {false, true}) {
+    const std::vector<BufferShape> shapes = BufferShapes(layout, state);
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (shapes[i].length == 0) continue;
+      uintptr_t& address = (state ? pool->addresses.state : pool->addresses.kv)[i];
+      KVHAUL_ASSIGN_OR_RETURN(
+          address, pool->mapping->Translate({address, static_cast<size_t>(shapes[i].length)}));
+    }
+  }
+  return pool;
+}
+
+}  // namespace
+
+LiveIo::LiveIo(transport::Network& network, std::unique_ptr<Ring> host_ring, int host_copiers)
+    : network_(network), host_ring_(std::move(host_ring)), copiers_("kvhaul-copy", host_copiers) {}
+
+void LiveIo::SetGpu(std::unique_ptr<Gpu> gpu) {
+  network_.UseGpu(gpu->ordinal());
+  gpu_ = std::move(gpu);
+}
+
+std::unique_ptr<Channel> LiveIo::Wrap(std::shared_ptr<transport::Connection> connection) {
+  return std::make_unique<LiveChannel>(*this, std::move(connection));
+}
+
+std::unique_ptr<Channel> LiveIo::Dial(const std::string& address) {
+  return Wrap(network_.Dial(address));
+}
+
+bool LiveIo::Poll() {
+  if (gpu_ == nullptr || !gpu_->busy()) return false;
+  gpu_->Poll();
+  return true;
+}
+
+transport::Buffer LiveIo::WireSlot(const Chunk& chunk) const {
+  const bool wire_reaches_gpu = chunk.wire == Wire::kCudaIpc || chunk.wire == Wire::kNccl ||
+                                (chunk.wire == Wire::kRdma && gpudirect());
+  return (chunk.memory == Memory::kDevice && wire_reaches_gpu ? gpu_->ring() : *host_ring_)
+      .Slot(chunk);
+}
+
+uintptr_t LiveIo::KernelSlot(const Chunk& chunk) const {
+  return (chunk.memory == Memory::kDevice ? gpu_->ring() : *host_ring_).Slot(chunk).region.address;
+}
+
+void* LiveIo::BounceSlot(const Chunk& chunk) const {
+  const transport::Buffer slot = WireSlot(chunk);
+  return slot.on_gpu ? nullptr : slot.region.data();
+}
+
+void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
+  for (kernels::Box& box : boxes) box.dst.base += KernelSlot(chunk);
+  done = Counted(std::move(done));
+  if (chunk.memory == Memory::kDevice)
+    return gpu_->Gather(boxes, chunk, BounceSlot(chunk), std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kCached, std::move(done));
+}
+
+void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
+  for (kernels::Box& box : boxes) box.src.base += KernelSlot(chunk);
+  done = Counted(std::move(done));
+  if (chunk.memory == Memory::kDevice)
+    return gpu_->Scatter(boxes, chunk, BounceSlot(chunk), std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
+}
+
+void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) {
+  done = Counted(std::move(done));
+  if (to == Memory::kDevice) return gpu_->Copy(boxes, from, std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
+}
+
+void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores, Done done) {
+  int64_t bytes = 0;
+  for (const kernels::Box& box : boxes) bytes += box.bytes();
+  auto copy = [this, boxes = std::move(boxes), stores, done = std::move(done)]() mutable {
+    kernels::CopyOnCpu(boxes, stores);
+    network_.Post([done = std::move(done)]() mutable { done(absl::OkStatus()); });
+  };
+  if (bytes <= kInlineCopyBytes) return copy();
+  copiers_.Run(std::move(copy));
+}
+
+void LiveIo::Map(const wire::Access& access, std::shared_ptr<const Layout> layout,
+                 absl::AnyInvocable<void(Mapped)> done) {
+  const std::optional<int> gpu = gpu_ == nullptr ? std::nullopt : std::optional(gpu_->ordinal());
+  network_.RunChore(
+      [this, access, layout = std::move(layout), gpu, done = Counted(std::move(done))]() mutable {
+        network_.Post([mapped = OpenMapping(access, *layout, gpu),
+                       done = std::move(done)]() mutable { done(std::move(mapped)); });
+      });
+}
+
+void LiveIo::Unmap(std::unique_ptr<MappedPool> pool, absl::AnyInvocable<void()> done) {
+  network_.RunChore([this, pool = std::move(pool), done = Counted(std::move(done))]() mutable {
+    pool.reset();
+    network_.Post(std::move(done));
+  });
+}
+
+}  // namespace kvhaul::engine

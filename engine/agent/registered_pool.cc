@@ -1,0 +1,63 @@
+#include "engine/agent/registered_pool.h"
+
+#include "base/status_macros.h"
+#include "engine/status.h"
+#include "transport/memory/cuda.h"
+
+namespace kvhaul::engine {
+namespace {
+
+absl::Status RegisterForRdma(const std::shared_ptr<transport::UcxContext>& context,
+                             RegisteredPool& pool) {
+  if (!context->has_rdma()) return absl::NotFoundError("one side has no RDMA device");
+  std::optional<transport::GpuScope> scope;
+  if (pool.backing.gpu) {
+    if (!context->has_gpudirect()) return absl::NotFoundError("one side has no GPUDirect RDMA");
+    scope.emplace(*pool.backing.gpu);
+  }
+  for (const transport::Region region : pool.backing.Regions()) {
+    const bool on_gpu = transport::Locate(region.address).gpu.has_value();
+    KVHAUL_ASSIGN_OR_RETURN(auto registration,
+                            transport::Registration::Create(context, region, on_gpu));
+    wire::Access::Key& key = *pool.access.add_keys();
+    key.set_address(region.address);
+    key.set_length(region.length);
+    KVHAUL_ASSIGN_OR_RETURN(*key.mutable_packed(), registration->PackKey());
+    pool.registrations.push_back(std::move(registration));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+RegisteredPool::RegisteredPool(uint64_t id, std::string name, PoolMemory memory, Path path,
+                               const std::shared_ptr<transport::UcxContext>& context)
+    : LocalPool{
+          .id = id, .name = std::move(name), .layout = memory.layout, .memory = memory.memory},
+      backing(std::move(memory)) {
+  for (void* data : backing.kv.data_ptrs) addresses.kv.push_back(reinterpret_cast<uintptr_t>(data));
+  for (void* data : backing.state.data_ptrs)
+    addresses.state.push_back(reinterpret_cast<uintptr_t>(data));
+  access.mutable_kv_addresses()->Assign(addresses.kv.begin(), addresses.kv.end());
+  access.mutable_state_addresses()->Assign(addresses.state.begin(), addresses.state.end());
+
+  const std::string forced = absl::StrCat("one side is forced to the ", NameOf(path), " path");
+  if (path == Path::kAuto || path == Path::kMapped) {
+    const bool in_file = backing.allocation != nullptr && backing.allocation->file().valid();
+    sharing = std::make_unique<transport::Export>(backing.Regions(),
+                                                  in_file ? backing.allocation.get() : nullptr);
+    access.set_sharing(sharing->Describe());
+  } else {
+    access.set_no_sharing(forced);
+  }
+
+  const absl::Status rdma = path == Path::kAuto || path == Path::kDirect
+                                ? RegisterForRdma(context, *this)
+                                : absl::NotFoundError(forced);
+  if (rdma.ok()) return;
+  registrations.clear();
+  access.clear_keys();
+  access.set_no_keys(rdma.message());
+}
+
+}  // namespace kvhaul::engine

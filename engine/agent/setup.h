@@ -1,0 +1,23 @@
+// From an agent's options to where it listens and who it says it is.
+
+#ifndef KVHAUL_ENGINE_AGENT_SETUP_H_
+#define KVHAUL_ENGINE_AGENT_SETUP_H_
+
+#include "engine/protocol/context.h"
+#include "kvhaul/agent.h"
+#include "transport/ucx/address.h"
+
+namespace kvhaul::engine {
+
+absl::Status CheckOptions(const AgentOptions& options);
+int ThreadsFor(const AgentOptions& options);
+absl::StatusOr<transport::Address> ListenAddress(const AgentOptions& options);
+absl::StatusOr<Config> ConfigFor(const AgentOptions& options, const transport::Address& bound);
+
+absl::Status CheckAttachment(std::string_view attachment);
+// A positive time, cut down to what a clock can add.
+absl::StatusOr<Duration> CheckTimeout(std::string_view name, std::chrono::milliseconds timeout);
+
+}  // namespace kvhaul::engine
+
+#endif  // KVHAUL_ENGINE_AGENT_SETUP_H_

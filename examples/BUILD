@@ -1,0 +1,14 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools/bundle:__pkg__",
+])
+
+exports_files(["hello_transfer.cc"])
+
+cc_binary(
+    name = "hello_transfer",
+    srcs = ["hello_transfer.cc"],
+    deps = ["//engine"],
+)
