@@ -58,6 +58,13 @@ cc_library(
 )
 
 cc_library(
+    name = "startup",
+    srcs = ["startup.cc"],
+    hdrs = ["startup.h"],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
     name = "text",
     srcs = ["text.cc"],
     hdrs = ["text.h"],
@@ -73,6 +80,7 @@ cc_library(
     visibility = ["//:__pkg__"],
     deps = [
         ":command",
+        ":startup",
         "//cli/bench",
         "//cli/bench:rank_command",
         "//cli/plan",

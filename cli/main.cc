@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 #include "cli/bench/rank_command.h"
 #include "cli/command.h"
 #include "cli/plan/plan.h"
+#include "cli/startup.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -31,21 +31,11 @@ auto AllCommands() {
 constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
-// UCX and NCCL log to standard output, UCX as early as in its static constructors. So before those
-// run, descriptor 1 becomes standard error, here and in our children, and only Print has the real
-// one.
-int real_stdout = -1;
-void ReserveStdout() {
-  real_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-}
-[[gnu::used, gnu::section(".preinit_array")]] constexpr auto kReserveStdout = &ReserveStdout;
-
 void Complain(std::string_view message) { std::cerr << "kvhaul: " << message << '\n'; }
 
 // Returns `exit_status`, unless a success could not be printed.
 int Print(const std::string& text, int exit_status) {
-  if (dprintf(real_stdout, "%s", text.c_str()) >= 0) return exit_status;
+  if (dprintf(RealStdout(), "%s", text.c_str()) >= 0) return exit_status;
   Complain(SystemError(Code::kInternal, "cannot write to standard output").message());
   return std::max(exit_status, kFailed);
 }
