@@ -50,6 +50,7 @@ cc_library(
         "handles.h",
         "ledger.cc",
         "ledger.h",
+        "machine.cc",
         "pool.cc",
         "runtime.cc",
         "runtime.h",

@@ -30,7 +30,7 @@ class Runtime {
   static absl::StatusOr<std::shared_ptr<Runtime>> Create(const AgentOptions& options);
   void Shutdown();
 
-  const Config& config() const { return config_; }
+  const NodeConfig& config() const { return config_; }
   Ledger& ledger() const { return *ledger_; }
   uint64_t NewId() { return ++last_id_; }
 
@@ -55,7 +55,7 @@ class Runtime {
   absl::Status PostLocked(absl::AnyInvocable<void(Node&)> task);
   Time Turn();
 
-  Config config_;
+  NodeConfig config_;
   const std::shared_ptr<Ledger> ledger_ = std::make_shared<Ledger>();
   std::atomic<uint64_t> last_id_ = 0;
   std::unique_ptr<transport::Network> network_;

@@ -77,23 +77,23 @@ absl::StatusOr<Address> ListenAddress(const AgentOptions& options) {
   return options.rank == 0 ? Resolve(options.leader) : TowardsLeader(options);
 }
 
-absl::StatusOr<Config> ConfigFor(const AgentOptions& options, const Address& bound) {
+absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const Address& bound) {
   KVHAUL_ASSIGN_OR_RETURN(const HostPort address, AdvertisedAddress(options, bound));
   KVHAUL_ASSIGN_OR_RETURN(const Duration silence_limit,
                           CheckTimeout("silence_limit", options.silence_limit));
   const uint64_t incarnation = absl::Uniform<uint64_t>(absl::BitGen()) | 1;
-  return Config{.instance = options.instance.empty()
-                                ? absl::StrCat("agent-", absl::Hex(incarnation))
-                                : options.instance,
-                .rank = options.rank,
-                .ranks = options.ranks,
-                .incarnation = incarnation,
-                .address = address.ToString(),
-                .leader = options.rank == 0 ? "" : options.leader,
-                .machine = transport::MachineId(),
-                .path = options.path,
-                .silence_limit = silence_limit,
-                .host_copiers = ThreadsFor(options)};
+  return NodeConfig{.instance = options.instance.empty()
+                                    ? absl::StrCat("agent-", absl::Hex(incarnation))
+                                    : options.instance,
+                    .rank = options.rank,
+                    .ranks = options.ranks,
+                    .incarnation = incarnation,
+                    .address = address.ToString(),
+                    .leader = options.rank == 0 ? "" : options.leader,
+                    .machine = transport::MachineId(),
+                    .path = options.path,
+                    .silence_limit = silence_limit,
+                    .host_copiers = ThreadsFor(options)};
 }
 
 absl::Status CheckAttachment(std::string_view attachment) {

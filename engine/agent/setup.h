@@ -12,7 +12,7 @@ namespace kvhaul::engine {
 absl::Status CheckOptions(const AgentOptions& options);
 int ThreadsFor(const AgentOptions& options);
 absl::StatusOr<transport::Address> ListenAddress(const AgentOptions& options);
-absl::StatusOr<Config> ConfigFor(const AgentOptions& options, const transport::Address& bound);
+absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const transport::Address& bound);
 
 absl::Status CheckAttachment(std::string_view attachment);
 // A positive time, cut down to what a clock can add.

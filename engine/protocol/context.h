@@ -17,7 +17,7 @@ namespace kvhaul::engine {
 inline constexpr uint32_t kProtocolVersion = 1;
 inline constexpr int kSlotsEachWay = 16;
 
-struct Config {
+struct NodeConfig {
   std::string instance;
   int rank = 0;
   int ranks = 1;
@@ -32,10 +32,10 @@ struct Config {
 };
 
 struct Context {
-  Context(Io& io, Config config) : io(io), config(std::move(config)) {}
+  Context(Io& io, NodeConfig config) : io(io), config(std::move(config)) {}
 
   Io& io;
-  const Config config;
+  const NodeConfig config;
   Timers timers{io};
   // Apart, so that two agents that send to each other cannot hold each other up.
   Slots send_slots{0, kSlotsEachWay, timers};

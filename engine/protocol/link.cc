@@ -22,7 +22,7 @@ Link::Link(Context& context, std::unique_ptr<Channel> channel, Owner& owner)
       heartbeat_(context.timers),
       down_(context.timers) {
   channel_->SetListener(*this);
-  const Config& config = context.config;
+  const NodeConfig& config = context.config;
   wire::Hello& hello = *Post().mutable_hello();
   hello.set_version(kProtocolVersion);
   hello.set_incarnation(config.incarnation);

@@ -4,7 +4,7 @@
 
 namespace kvhaul::engine {
 
-Node::Node(Io& io, Config config)
+Node::Node(Io& io, NodeConfig config)
     : context_(io, std::move(config)),
       offers_(context_),
       server_(std::in_place, context_, offers_),

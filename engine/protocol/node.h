@@ -20,7 +20,7 @@ namespace kvhaul::engine {
 // until Io has run its last callback.
 class Node {
  public:
-  Node(Io& io, Config config);
+  Node(Io& io, NodeConfig config);
   ~Node();
 
   void RunDue() { context_.timers.RunDue(); }

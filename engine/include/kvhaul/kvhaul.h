@@ -5,6 +5,7 @@
 
 #include "kvhaul/agent.h"     // IWYU pragma: export
 #include "kvhaul/layout.h"    // IWYU pragma: export
+#include "kvhaul/machine.h"   // IWYU pragma: export
 #include "kvhaul/model.h"     // IWYU pragma: export
 #include "kvhaul/pool.h"      // IWYU pragma: export
 #include "kvhaul/status.h"    // IWYU pragma: export

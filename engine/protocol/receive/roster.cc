@@ -51,13 +51,15 @@ std::string Roster::Missing(const std::string* cache) const {
   return {};
 }
 
-const absl::StatusOr<Roster::Plan>* Roster::PlanFor(const LocalPool& pool, const Config& config) {
+const absl::StatusOr<Roster::Plan>* Roster::PlanFor(const LocalPool& pool,
+                                                    const NodeConfig& config) {
   if (const auto known = plans_.find(pool.id); known != plans_.end()) return &known->second;
   if (!Missing(&pool.name).empty()) return nullptr;
   return &(plans_[pool.id] = MakePlan(pool, config));
 }
 
-absl::StatusOr<Roster::Plan> Roster::MakePlan(const LocalPool& pool, const Config& config) const {
+absl::StatusOr<Roster::Plan> Roster::MakePlan(const LocalPool& pool,
+                                              const NodeConfig& config) const {
   std::vector<const Layout*> sources;
   sources.reserve(members_.size());
   for (const Member& member : members_) sources.push_back(member.caches.at(pool.name).get());

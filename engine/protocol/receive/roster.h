@@ -31,11 +31,11 @@ class Roster {
   std::string Missing(const std::string* cache) const;
 
   // The routes into a pool, or null while something is missing. They are planned once.
-  const absl::StatusOr<Plan>* PlanFor(const LocalPool& pool, const Config& config);
+  const absl::StatusOr<Plan>* PlanFor(const LocalPool& pool, const NodeConfig& config);
   void DropPlan(uint64_t pool) { plans_.erase(pool); }
 
  private:
-  absl::StatusOr<Plan> MakePlan(const LocalPool& pool, const Config& config) const;
+  absl::StatusOr<Plan> MakePlan(const LocalPool& pool, const NodeConfig& config) const;
 
   std::vector<Member> members_;
   std::map<uint64_t, absl::StatusOr<Plan>> plans_;

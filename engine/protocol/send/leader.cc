@@ -16,7 +16,7 @@ void Leader::SetOwnMember(wire::Member member) {
 }
 
 absl::Status Leader::OnMember(Link& link, wire::Member member) {
-  const Config& config = context_.config;
+  const NodeConfig& config = context_.config;
   const wire::Hello& peer = link.peer();
   if (peer.instance() != config.instance || peer.ranks() != config.ranks || peer.rank() == 0) {
     return absl::FailedPreconditionError(absl::StrCat(

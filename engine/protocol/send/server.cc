@@ -37,7 +37,7 @@ void Server::RemovePool(const LocalPool& pool) {
 }
 
 void Server::Advertise() {
-  const Config& config = context_.config;
+  const NodeConfig& config = context_.config;
   wire::Member member;
   member.set_rank(config.rank);
   member.set_incarnation(config.incarnation);
