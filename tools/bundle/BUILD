@@ -4,6 +4,8 @@ bundle(
     name = "bundle",
     command = "//:kvhaul",
     examples = [],
-    tests = [],
+    tests = [
+        "//tests/conformance:conformance_test",
+    ],
     visibility = ["//:__pkg__"],
 )

@@ -1,0 +1,103 @@
+// Which path a pool's memory allows between two processes, and what is reported if it is a slow
+// one.
+
+#include "tests/conformance/rig.h"
+
+namespace kvhaul::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::Not;
+
+// 8 MiB, which is several VMM handles.
+constexpr int64_t kTokens = 4001;
+
+class PathChoice : public Rig {
+ protected:
+  // The paths by which a request arrives, with every byte checked.
+  std::vector<PathStats> PathsTaken(const Shape& shape = {.tokens = kTokens}) {
+    const Request request{1, shape.tokens};
+    Prefill& prefill = StartPrefill(shape);
+    Decode& decode = StartDecode(shape);
+    prefill.Do(Compute{request}, Store{}, Offer{request});
+    const Transfer receive = decode.Receive(*decode.agent.Connect(prefill.address()), request);
+    Finish(decode, receive, request);
+    EXPECT_TRUE(decode.cache->IsAsExpected());
+    return receive.stats().paths;
+  }
+
+  void ExpectRefusalOf(Path forced, const std::string& reason) {
+    const Request request{1, 100};
+    Prefill& prefill = StartPrefill({});
+    setting_.path = forced;
+    Decode& decode = StartDecode({});
+    prefill.Do(Compute{request}, Store{}, Offer{request});
+    const Transfer receive = decode.Receive(*decode.agent.Connect(prefill.address()), request);
+    EXPECT_THAT(End(receive), Is(Code::kFailedPrecondition, "path is not available", reason));
+    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kFailedPrecondition, reason));
+    EXPECT_TRUE(decode.cache->IsAsExpected());
+  }
+};
+
+constexpr char kNotOurs[] = "only host pools that kvhaul allocated can be shared";
+
+TEST_F(PathChoice, MapsAnAllocatedHostPool) {
+  Use({});
+  EXPECT_THAT(PathsTaken(), ElementsAre(AllOf(Took(Path::kMapped, "shm"), Not(FellBack("")))));
+}
+
+TEST_F(PathChoice, ReportsTheFallBackForTheCallersHostMemory) {
+  Use({.from = Backing::kOwnHost, .to = Backing::kOwnHost});
+  EXPECT_THAT(PathsTaken(), ElementsAre(AllOf(Took(Path::kStaged, "shm"), FellBack(kNotOurs))));
+}
+
+TEST_F(PathChoice, CannotBeForcedToMapTheCallersHostMemory) {
+  Use({.from = Backing::kOwnHost});
+  ExpectRefusalOf(Path::kMapped, kNotOurs);
+}
+
+class RdmaPathChoice : public PathChoice {
+  // The caller's memory cannot be mapped, which leaves the paths of another machine.
+  void SetUp() override { Use({.wire = "rdma", .from = Backing::kOwnHost, .ucx_tls = kVerbsOnly}); }
+};
+
+TEST_F(RdmaPathChoice, ReadsLongRunsDirectlyAndStagesShortOnes) {
+  const Shape shape{.page_size = 128, .tokens = 512};
+  const Layout layout = shape.OfRank(0);
+  const auto carried = [](int64_t bytes) { return testing::Field(&PathStats::bytes, bytes); };
+  EXPECT_THAT(PathsTaken(shape),
+              testing::UnorderedElementsAre(
+                  AllOf(Took(Path::kDirect, "rdma"), carried(512 * layout.BytesPerToken())),
+                  AllOf(Took(Path::kStaged, "rdma"), carried(layout.StateBytes()))));
+}
+
+class CudaPathChoice : public PathChoice {
+  void SetUp() override { Use({.from = Backing::kDevice, .to = Backing::kDevice}); }
+};
+
+constexpr char kNotExportable[] = "must be created for POSIX file descriptors";
+
+TEST_F(CudaPathChoice, MapsAPoolAtAnOddOffsetInALargerAllocation) {
+  setting_.from = setting_.to = Backing::kOwnDevice;
+  EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));
+}
+
+TEST_F(CudaPathChoice, MapsAPoolThatSpansSeveralVmmHandles) {
+  setting_.from = setting_.to = Backing::kOwnVmm;
+  EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));
+}
+
+TEST_F(CudaPathChoice, ReportsTheFallBackForUnexportableVmm) {
+  setting_.from = Backing::kOwnUnexportableVmm;
+  EXPECT_THAT(PathsTaken(),
+              ElementsAre(AllOf(Took(Path::kStaged, "cuda_ipc"), FellBack(kNotExportable))));
+}
+
+TEST_F(CudaPathChoice, CannotBeForcedToMapUnexportableVmm) {
+  setting_.from = Backing::kOwnUnexportableVmm;
+  ExpectRefusalOf(Path::kMapped, kNotExportable);
+}
+
+}  // namespace
+}  // namespace kvhaul::test
