@@ -6,6 +6,7 @@ bundle(
     examples = [],
     tests = [
         "//tests/conformance:conformance_test",
+        "//tests/engine/route:property_test",
     ],
     visibility = ["//:__pkg__"],
 )

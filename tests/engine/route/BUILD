@@ -1,0 +1,24 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+package(default_visibility = ["//tools/bundle:__pkg__"])
+
+cc_test(
+    name = "property_test",
+    srcs = [
+        "property_test.cc",
+        "random_case.cc",
+        "random_case.h",
+        "random_pool.cc",
+        "random_pool.h",
+        "reference.cc",
+        "reference.h",
+    ],
+    deps = [
+        "//engine/layout:for_model",
+        "//engine/layout:report",
+        "//engine/route",
+        "//tests/kernels:copier",
+        "@conda//:absl",
+        "@conda//:gtest_main",
+    ],
+)
