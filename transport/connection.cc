@@ -118,16 +118,6 @@ void Connection::DialLanes() {
   }
 }
 
-Connection::Fabric Connection::fabric() const {
-  Fabric fabric;
-  for (const std::string_view name : control_->Transports()) {
-    fabric.shared_memory |= name == "posix" || name == "sysv" || name == "cma";
-    fabric.rdma |= name.starts_with("rc_") || name.starts_with("dc_") || name == "srd";
-    fabric.cuda_ipc |= name == "cuda_ipc";
-  }
-  return fabric;
-}
-
 void Connection::Send(std::string message) { control_->Send(kMessage, std::move(message)); }
 
 void Connection::SendChunk(uint64_t id, const Buffer& from, Carrier carrier, Completion done) {

@@ -22,13 +22,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
  public:
   enum class Carrier : uint8_t { kUcx, kNccl };
 
-  // What UCX has found between the two ends.
-  struct Fabric {
-    bool shared_memory = false;
-    bool rdma = false;
-    bool cuda_ipc = false;
-  };
-
   struct Handlers {
     absl::AnyInvocable<void(std::string_view)> message;
     absl::AnyInvocable<void(absl::Status)> lost;
@@ -39,7 +32,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   ~Connection();
 
   void SetHandlers(Handlers handlers) { handlers_ = std::move(handlers); }
-  Fabric fabric() const;
+  Fabric fabric() const { return control_->fabric(); }
   void Send(std::string message);
 
   // On the end that was dialled. The other must be expecting `id`, with this size or any if it is

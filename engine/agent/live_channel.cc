@@ -77,7 +77,7 @@ void LiveChannel::SetListener(Listener& listener) {
 }
 
 Medium LiveChannel::medium() const {
-  const Connection::Fabric fabric = connection_->fabric();
+  const transport::Fabric fabric = connection_->fabric();
   Medium medium{.cuda_ipc = fabric.cuda_ipc && io_.ucx_reaches_gpu()};
   if (fabric.rdma) medium.host_wire = Wire::kRdma;
   if (fabric.shared_memory) medium.host_wire = Wire::kSharedMemory;

@@ -1,5 +1,7 @@
 #include "transport/ucx/endpoint.h"
 
+#include <sys/stat.h>
+
 #include <array>
 #include <cstring>
 
@@ -10,6 +12,7 @@ namespace {
 
 constexpr uint32_t kChunk = UINT32_MAX;
 constexpr uint32_t kBye = UINT32_MAX - 1;
+constexpr uint32_t kHello = UINT32_MAX - 2;  // The first message. It has the network namespace.
 constexpr size_t kMaxEarlyMessages = 1024;
 constexpr std::chrono::milliseconds kLinger(500);
 
@@ -17,6 +20,12 @@ struct Header {
   uint64_t number;  // A message's place in the order, or a chunk's id.
   uint64_t kind;
 };
+
+std::string NetworkNamespace() {
+  struct stat file = {};
+  stat("/proc/thread-self/ns/net", &file);
+  return std::to_string(file.st_ino);
+}
 
 ucp_request_param_t ParamsFor(void* operation, const Buffer& buffer) {
   ucp_request_param_t params = {
@@ -82,20 +91,30 @@ void Endpoint::Open(ucp_ep_params_t params) {
   }
   state_ = State::kOpen;
   worker_.Add(handle_, shared_from_this());
+  SetDeaf(true);
+  SendNow(kHello, NetworkNamespace());
   for (auto& [kind, body] : std::exchange(unsent_, {})) SendNow(kind, std::move(body));
 }
 
-std::vector<std::string_view> Endpoint::Transports() const {
+// UCX's shared memory works across network namespaces, but the socket that it wakes a worker
+// through does not. Until the peer's first message, that may be the case here.
+void Endpoint::SetDeaf(bool deaf) {
+  if (std::exchange(deaf_, deaf) != deaf) worker_.CountDeafEndpoints(deaf ? 1 : -1);
+}
+
+Fabric Endpoint::fabric() const {
   std::array<ucp_transport_entry_t, 64> entries = {};
   ucp_ep_attr_t about = {.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
                          .transports = {entries.data(), entries.size(), sizeof(entries[0])}};
-  std::vector<std::string_view> names;
-  if (state_ != State::kOpen || ucp_ep_query(handle_, &about) != UCS_OK) return names;
+  Fabric fabric;
+  if (state_ != State::kOpen || ucp_ep_query(handle_, &about) != UCS_OK) return fabric;
   for (unsigned i = 0; i < about.transports.num_entries; ++i) {
-    // The lane without a device is the connection manager's, which carries no data.
-    if (*entries[i].device_name != '\0') names.emplace_back(entries[i].transport_name);
+    const std::string_view name = entries[i].transport_name;
+    fabric.shared_memory |= name == "posix" || name == "sysv" || name == "cma";
+    fabric.rdma |= name.starts_with("rc_") || name.starts_with("dc_") || name == "srd";
+    fabric.cuda_ipc |= name == "cuda_ipc";
   }
-  return names;
+  return fabric;
 }
 
 void Endpoint::Send(uint32_t kind, std::string body) {
@@ -179,7 +198,11 @@ void Endpoint::OnMessage(uint64_t sequence, uint32_t kind, std::string body) {
   while (state_ == State::kOpen && early_.contains(received_)) {
     auto [next_kind, next_body] = std::move(early_.extract(received_++).mapped());
     if (next_kind == kBye) return Close(absl::UnavailableError("it closed the connection"));
-    if (handlers_.message) handlers_.message(next_kind, std::move(next_body));
+    if (next_kind == kHello) {
+      SetDeaf(fabric().shared_memory && next_body != NetworkNamespace());
+    } else if (handlers_.message) {
+      handlers_.message(next_kind, std::move(next_body));
+    }
   }
 }
 
@@ -248,6 +271,7 @@ void Endpoint::Close(absl::Status cause) {
   if (state_ == State::kClosing || state_ == State::kClosed) return;
   const bool was_open = std::exchange(state_, State::kClosing) == State::kOpen;
   cause_ = std::move(cause);
+  SetDeaf(false);
   Operation* operation = NewOperation(0, nullptr);
   if (was_open) {
     ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |

@@ -18,6 +18,13 @@ class Worker;
 // Gets the number of bytes that moved.
 using Completion = absl::AnyInvocable<void(absl::StatusOr<size_t>)>;
 
+// What UCX has found between two ends.
+struct Fabric {
+  bool shared_memory = false;
+  bool rdma = false;
+  bool cuda_ipc = false;
+};
+
 struct Landing {
   Buffer buffer;
   Completion done;
@@ -60,8 +67,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   // Messages sent before either of these are kept until then.
   void Dial(const Address& address);
   void Accept(ucp_conn_request_h request);
-  // The names of the transports that UCX has chosen.
-  std::vector<std::string_view> Transports() const;
+  Fabric fabric() const;
 
   // Messages arrive in order.
   void Send(uint32_t kind, std::string body);
@@ -86,6 +92,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   Operation* NewOperation(size_t bytes, Completion done);
   void Track(Operation* operation, ucs_status_ptr_t request);
   void Release(Operation* operation, ucs_status_t status);
+  void SetDeaf(bool deaf);
   void FailSoon(absl::Status cause);
   void FinishClosing();
 
@@ -95,6 +102,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   ucp_ep_h handle_ = nullptr;
   absl::Status cause_;
   bool hanging_up_ = false;
+  bool deaf_ = false;
   std::vector<std::pair<uint32_t, std::string>> unsent_;
   uint64_t sent_ = 0;
   uint64_t received_ = 0;

@@ -140,6 +140,9 @@ void Worker::Run() {
       last_busy = now;
     } else if (due <= now || unsignalled_ > 0 || now - last_busy < SpinTime()) {
       sched_yield();
+    } else if (deaf_endpoints_ > 0) {
+      Sleep(std::min(
+          {due - now, (now - last_busy) / 4, Clock::duration(std::chrono::milliseconds(5))}));
     } else {
       Sleep(due - now);
     }

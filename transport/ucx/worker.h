@@ -55,6 +55,8 @@ class Worker {
   void CloseAfter(std::chrono::milliseconds delay, const std::shared_ptr<Endpoint>& endpoint);
   // While any is counted, the worker does not sleep: UCX sends no event for them.
   void CountUnsignalled(int change) { unsignalled_ += change; }
+  // While any is counted, it only naps: their peers' wake-up calls may not reach it.
+  void CountDeafEndpoints(int change) { deaf_endpoints_ += change; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -75,6 +77,7 @@ class Worker {
   std::map<ucp_ep_h, std::shared_ptr<Endpoint>> endpoints_;
   std::multimap<Clock::time_point, std::weak_ptr<Endpoint>> closing_;
   int unsignalled_ = 0;
+  int deaf_endpoints_ = 0;
   bool stopping_ = false;
   std::vector<Task> running_;
 
