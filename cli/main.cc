@@ -14,6 +14,7 @@
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
 #include "cli/command.h"
+#include "cli/doctor/doctor.h"
 #include "cli/plan/plan.h"
 #include "cli/startup.h"
 
@@ -24,6 +25,7 @@ auto AllCommands() {
   return std::array{
       NewBenchCommand(),
       NewPlanCommand(),
+ NewDoctorCommand(),
       NewRankCommand(),
   };
 }
