@@ -31,6 +31,7 @@ cc_library(
     name = "address",
     srcs = ["address.cc"],
     hdrs = ["address.h"],
+    visibility = ["//cli:__subpackages__"],
     deps = [
         "//base:status_macros",
         "//cli:text",

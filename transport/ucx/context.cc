@@ -115,14 +115,14 @@ absl::StatusOr<std::unique_ptr<Registration>> Registration::Create(
 Registration::~Registration() { ucp_mem_unmap(context_->get(), whole_.registration); }
 
 absl::StatusOr<std::string> Registration::PackKey() const {
-  const ucp_memh_pack_params_t params = {};
+  // Its successor, ucp_memh_pack, cannot yet pack a remote key.
   void* packed = nullptr;
   size_t size = 0;
-  KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_memh_pack(whole_.registration, &params, &packed, &size),
-                                   "cannot pack a memory key"));
+  KVHAUL_RETURN_IF_ERROR(
+      UcxStatus(ucp_rkey_pack(context_->get(), whole_.registration, &packed, &size),
+                "cannot pack a memory key"));
   std::string key(static_cast<const char*>(packed), size);
-  const ucp_memh_buffer_release_params_t release = {};
-  ucp_memh_buffer_release(packed, &release);
+  ucp_rkey_buffer_release(packed);
   return key;
 }
 

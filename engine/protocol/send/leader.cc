@@ -60,7 +60,7 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
     return absl::OkStatus();
   }
   Tally& tally = entry->second;
-  if (!tally.claimants.try_emplace(peer.rank(), &link).second) return absl::OkStatus();
+  if (!tally.claimants.insert(peer.rank()).second) return absl::OkStatus();
   for (const int source : claim.sources()) tally.takers[source].push_back(peer.rank());
   if (std::ssize(tally.claimants) >= peer.ranks()) {
     Decide(entry, absl::OkStatus());
@@ -86,20 +86,14 @@ void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
   tallies_.erase(tally);
 }
 
-void Leader::OnDown(Link& link, const absl::Status& cause) {
+// Its claims stand, since it may have finished. If not, the sources that were serving it know.
+void Leader::OnDown(Link& link) {
   std::erase(followers_, &link);
   const int rank = link.peer().rank();
   if (const auto seat = std::ranges::find(seats_, &link, &Seat::link); seat != seats_.end()) {
     *seat = {};
     seat->member.set_rank(rank);
     Announce(rank);
-  }
-  for (auto next = tallies_.begin(); next != tallies_.end();) {
-    const auto tally = next++;
-    const auto claimant = tally->second.claimants.find(rank);
-    if (claimant != tally->second.claimants.end() && claimant->second == &link) {
-      Decide(tally, Within(cause, "lost ", link.peer_name()));
-    }
   }
 }
 

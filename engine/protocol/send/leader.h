@@ -24,7 +24,7 @@ class Leader {
   absl::Status OnMember(Link& link, wire::Member member);
   void OnFollow(Link& link);
   absl::Status OnClaim(Link& link, const wire::Claim& claim);
-  void OnDown(Link& link, const absl::Status& cause);
+  void OnDown(Link& link);
 
  private:
   struct Seat {
@@ -36,7 +36,7 @@ class Leader {
   struct Tally {
     explicit Tally(Timers& timers) : expiry(timers) {}
 
-    std::map<int, Link*> claimants;
+    std::set<int> claimants;
     std::map<int, std::vector<int>> takers;  // By source rank.
     Timer expiry;
   };

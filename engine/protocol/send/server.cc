@@ -70,7 +70,7 @@ void Server::OnDown(Link& link, const absl::Status& cause) {
     LOG_EVERY_N_SEC(WARNING, 1) << "kvhaul dropped a connection: " << cause;
   const auto caller = CallerOf(link);
   caller->outlet->FailOffers(Within(cause, "lost ", link.peer_name()));
-  if (leader_) leader_->OnDown(link, cause);
+  if (leader_) leader_->OnDown(link);
   callers_.erase(caller);
 }
 
