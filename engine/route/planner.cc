@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -113,7 +114,7 @@ class Planner {
   absl::Status CoverAxes(Piece piece, size_t axis, std::span<const Holder> holders) {
     if (holders.empty()) return Uncovered(piece);
     if (axis == piece.extents.size()) {
-      Emit(Elect(holders), piece);
+      Emit(Elect(piece, holders), piece);
       return absl::OkStatus();
     }
     Extent& extent = piece.extents[axis];
@@ -139,9 +140,13 @@ class Planner {
 
   // Neighbouring ranks take neighbouring replicas, which spreads the load and pairs rank i with
   // rank i where the shapes match. An instance too small to use them all starts at its own place.
-  int Elect(std::span<const Holder> holders) const {
-    const uint64_t start = voter_.ranks < std::ssize(holders) ? voter_.instance : 0;
-    return holders[(start * voter_.ranks + voter_.rank) % holders.size()].rank;
+  int Elect(const Piece& piece, std::span<const Holder> holders) const {
+    // Where both sides split the tokens alike, only every `step`th rank wants this shard.
+    const TokenShard& from = piece.source_tokens;
+    const TokenShard& to = piece.destination_tokens;
+    const int step = from.interleave == to.interleave ? std::gcd(from.ranks, to.ranks) : 1;
+    const uint64_t start = voter_.ranks / step < std::ssize(holders) ? voter_.instance : 0;
+    return holders[(start * voter_.ranks + voter_.rank) / step % holders.size()].rank;
   }
 
   void Emit(int source, Piece piece) {
