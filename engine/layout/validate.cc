@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -77,6 +78,24 @@ absl::Status ValidatePlanes(const Field& field, int layers) {
   return absl::OkStatus();
 }
 
+// Planes may interleave in many ways, so this catches only the usual slip: a forgotten buffer or
+// offset. Groups may share bytes, as long as their tables name different pages.
+absl::Status ValidateStarts(const Group& group) {
+  std::map<std::pair<int, int64_t>, std::pair<const Field*, int>> starts;
+  for (const Field& field : group.fields) {
+    for (const Plane& plane : field.planes) {
+      const auto [at, is_new] =
+          starts.try_emplace({plane.buffer, plane.offset}, &field, plane.layer);
+      if (is_new) continue;
+      const auto [other, other_layer] = at->second;
+      return Invalid("layer ", other_layer, " of ", Quoted(other->name), " and layer ", plane.layer,
+                     " of ", Quoted(field.name), " both start at offset ", plane.offset,
+                     " of buffer ", plane.buffer);
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ValidateGroup(const Group& group, int layers) {
   KVHAUL_RETURN_IF_ERROR(ValidatePaging(group));
   KVHAUL_RETURN_IF_ERROR(ValidateNames(group.fields, "field", kMaxFields));
@@ -86,7 +105,7 @@ absl::Status ValidateGroup(const Group& group, int layers) {
     status.Update(ValidatePlanes(field, layers));
     KVHAUL_RETURN_IF_ERROR(Within(status, "field ", Quoted(field.name)));
   }
-  return absl::OkStatus();
+  return ValidateStarts(group);
 }
 
 // The strides bound one plane. This bounds all of them together, and the largest request.
