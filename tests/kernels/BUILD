@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 cc_library(
     name = "copier",
@@ -10,6 +10,26 @@ cc_library(
         "//engine:headers",
         "//kernels:copy_cpu",
         "//kernels:copy_cuda",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_test(
+    name = "kernels_test",
+    srcs = [
+        "interpreter.cc",
+        "interpreter.h",
+        "kernels_test.cc",
+        "scenario.cc",
+        "scenario.h",
+    ],
+    visibility = ["//tools/bundle:__pkg__"],
+    deps = [
+        ":copier",
+        "//kernels:box",
+        "//kernels:copy_cuda",
+        "//kernels:pack",
+        "@conda//:absl",
         "@conda//:gtest_main",
     ],
 )

@@ -22,3 +22,13 @@ cc_test(
         "@conda//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "planner_test",
+    size = "small",
+    srcs = ["planner_test.cc"],
+    deps = [
+        "//engine/route",
+        "//tests/engine/layout:models",
+    ],
+)

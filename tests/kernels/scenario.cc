@@ -1,0 +1,105 @@
+#include "tests/kernels/scenario.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+namespace kvhaul::testing {
+namespace {
+
+using kernels::Box;
+using kernels::Side;
+
+constexpr int64_t kGuardBytes = 256;
+
+// Written from the comments of Side, without its methods.
+int64_t OffsetOfRun(const Box& box, const Side& side, int64_t run) {
+  int64_t offset = side.base;
+  for (int d = kernels::kMaxDims - 1; d >= 0; --d) {
+    offset += run % box.dims[d] * side.strides[d];
+    run /= box.dims[d];
+  }
+  const int64_t plane = run / box.rows;
+  offset += side.planes == nullptr ? plane * side.plane_stride : side.planes[plane];
+  const int64_t row = side.first_row + run % box.rows;
+  if (side.table == nullptr) return offset + row * side.row_stride;
+  const int64_t slot =
+      side.by_slot ? side.table[row]
+                   : side.table[row / side.page_rows] * side.page_rows + row % side.page_rows;
+  return offset + slot / side.page_rows * side.page_stride +
+         slot % side.page_rows * side.row_stride;
+}
+
+}  // namespace
+
+const int32_t* Scenario::AddTable(int64_t entries, bool shuffled) {
+  std::vector<int32_t>& table = page_tables_.emplace_back(entries);
+  std::iota(table.begin(), table.end(), 0);
+  if (shuffled) std::ranges::shuffle(table, std::mt19937(page_tables_.size()));
+  return table.data();
+}
+
+Side Scenario::Lay(const Box& box, const Arrangement& how, int64_t& arena_bytes) {
+  Side side{
+      .by_slot = how.by_slot, .page_rows = std::max(how.page_rows, 1), .first_row = how.first_row};
+  side.base = (arena_bytes / kGuardBytes + 2) * kGuardBytes + how.misalignment;
+  int64_t bytes = box.run_bytes;
+  const auto nest = [&](int64_t& stride, int64_t count) {
+    stride = bytes;
+    bytes *= count;
+  };
+  for (int i = 0; i < kernels::kMaxDims; ++i) {
+    const int d = how.transposed ? i : kernels::kMaxDims - 1 - i;
+    nest(side.strides[d], box.dims[d]);
+  }
+  bytes += how.row_padding;
+  const int64_t pages = (how.first_row + box.rows) / side.page_rows + 1;
+  nest(side.row_stride, side.page_rows);
+  if (how.planes_in_pages) nest(side.plane_stride, box.planes);
+  nest(side.page_stride, pages);
+  if (!how.planes_in_pages) nest(side.plane_stride, box.planes);
+  arena_bytes = side.base + bytes + kGuardBytes;
+
+  if (how.page_rows != 0) {
+    side.table = AddTable(how.by_slot ? pages * side.page_rows : pages, how.shuffled);
+  }
+  if (how.plane_table) {
+    std::vector<uintptr_t>& planes = plane_tables_.emplace_back();
+    for (int64_t p = box.planes - 1; p >= 0; --p) planes.push_back(p * side.plane_stride);
+    side.planes = planes.data();
+    side.plane_stride = 0;
+  }
+  return side;
+}
+
+Scenario& Scenario::Add(Box box, const Arrangement& source, const Arrangement& destination) {
+  box.src = Lay(box, source, source_bytes_);
+  box.dst = Lay(box, destination, destination_bytes_);
+  boxes_.push_back(box);
+  return *this;
+}
+
+::testing::AssertionResult Scenario::Check(Memory source, Memory destination,
+                                           CopyFunction copy) const {
+  Arena from(source, source_bytes_);
+  Arena to(destination, destination_bytes_);
+  Bytes payload = GuardBytes(from.size(), 1);
+  for (uint8_t& byte : payload) byte |= kPayloadBit;
+  Bytes expected = GuardBytes(to.size(), 2);
+  from.Write(0, payload);
+  to.Write(0, expected);
+
+  std::vector<Box> boxes = boxes_;
+  for (Box& box : boxes) {
+    for (int64_t run = 0; run < box.bytes() / box.run_bytes; ++run) {
+      std::copy_n(&payload[OffsetOfRun(box, box.src, run)], box.run_bytes,
+                  &expected[OffsetOfRun(box, box.dst, run)]);
+    }
+    box.src.base += from.address();
+    box.dst.base += to.address();
+  }
+  copy(boxes);
+  return SameBytes(to.Read(0, to.size()), expected);
+}
+
+}  // namespace kvhaul::testing

@@ -1,0 +1,55 @@
+// Boxes over two arenas, and what copying them must leave there.
+
+#ifndef KVHAUL_TESTS_KERNELS_SCENARIO_H_
+#define KVHAUL_TESTS_KERNELS_SCENARIO_H_
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/box.h"
+#include "tests/kernels/copier.h"
+
+namespace kvhaul::testing {
+
+// How one side of a box is laid out.
+struct Arrangement {
+  int page_rows = 0;  // 0 for no table.
+  bool by_slot = false;
+  bool shuffled = true;
+  int first_row = 0;
+  bool plane_table = false;
+  bool planes_in_pages = false;
+  bool transposed = false;  // The dimensions lie in reverse order.
+  int row_padding = 0;
+  int misalignment = 0;
+};
+
+class Scenario {
+ public:
+  using CopyFunction = absl::FunctionRef<void(std::span<const kernels::Box>)>;
+
+  // Takes the box's shape and gives it sides, in bytes of their own.
+  Scenario& Add(kernels::Box box, const Arrangement& source, const Arrangement& destination);
+
+  // Their addresses are offsets in the arenas.
+  std::span<const kernels::Box> boxes() const { return boxes_; }
+
+  // Compares the whole destination arena with that of a naive copy.
+  ::testing::AssertionResult Check(Memory source, Memory destination, CopyFunction copy) const;
+
+ private:
+  kernels::Side Lay(const kernels::Box& box, const Arrangement& how, int64_t& arena_bytes);
+  const int32_t* AddTable(int64_t entries, bool shuffled);
+
+  std::vector<kernels::Box> boxes_;
+  std::deque<std::vector<int32_t>> page_tables_;
+  std::deque<std::vector<uintptr_t>> plane_tables_;
+  int64_t source_bytes_ = 0;
+  int64_t destination_bytes_ = 0;
+};
+
+}  // namespace kvhaul::testing
+
+#endif  // KVHAUL_TESTS_KERNELS_SCENARIO_H_
