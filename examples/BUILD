@@ -12,3 +12,9 @@ cc_binary(
     srcs = ["hello_transfer.cc"],
     deps = ["//engine"],
 )
+
+cc_binary(
+    name = "custom_layout",
+    srcs = ["custom_layout.cc"],
+    deps = ["//engine"],
+)
