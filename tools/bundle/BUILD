@@ -3,10 +3,15 @@ load(":bundle.bzl", "bundle")
 bundle(
     name = "bundle",
     command = "//:kvhaul",
-    examples = [],
+    examples = [
+        "//examples:custom_layout",
+    ],
     tests = [
         "//tests/conformance:conformance_test",
+        "//tests/engine/layout:layout_test",
+        "//tests/engine/route:planner_test",
         "//tests/engine/route:property_test",
+        "//tests/kernels:kernels_test",
     ],
     visibility = ["//:__pkg__"],
 )
