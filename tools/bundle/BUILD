@@ -8,6 +8,7 @@ bundle(
     ],
     tests = [
         "//tests/conformance:conformance_test",
+        "//tests/engine/agent:agent_test",
         "//tests/engine/layout:layout_test",
         "//tests/engine/route:planner_test",
         "//tests/engine/route:property_test",

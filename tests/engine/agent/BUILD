@@ -1,0 +1,26 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+cc_test(
+    name = "agent_test",
+    size = "medium",
+    srcs = [
+        "bytes_test.cc",
+        "instance.cc",
+        "instance.h",
+        "network_test.cc",
+        "pool_test.cc",
+        "request_test.cc",
+    ],
+    visibility = ["//tools/bundle:__pkg__"],
+    deps = [
+        "//base:descriptor",
+        "//engine",
+        "//tests/support:cache",
+        "//tests/support:contents",
+        "//tests/support:held_stream",
+        "//tests/support:memory",
+        "//tests/support:outcomes",
+        "@conda//:gtest_main",
+        "@conda//:json",
+    ],
+)
