@@ -98,8 +98,8 @@ class CaseMaker {
   }
 
   void AddAttention(Model::Attention attention) {
-    DType dtype = dice_.Pick<DType>({DType::kBf16, DType::kBf16, DType::kFp16, DType::kFp32,
-                                     DType::kFp8E4m3, DType::kFp8E5m2, DType::kFp4x2});
+    auto dtype = dice_.Pick<DType>({DType::kBf16, DType::kBf16, DType::kFp16, DType::kFp32,
+                                    DType::kFp8E4m3, DType::kFp8E5m2, DType::kFp4x2});
     const auto channels = [&] {
       return dtype == DType::kFp4x2 ? 16 * dice_.Between(1, 2) : dice_.Pick<int>({1, 2, 3, 4, 8});
     };
