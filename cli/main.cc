@@ -25,7 +25,7 @@ auto AllCommands() {
   return std::array{
       NewBenchCommand(),
       NewPlanCommand(),
- NewDoctorCommand(),
+      NewDoctorCommand(),
       NewRankCommand(),
   };
 }
