@@ -2,7 +2,6 @@
 
 #include "base/status_macros.h"
 #include "engine/status.h"
-#include "transport/memory/cuda.h"
 
 namespace kvhaul::engine {
 namespace {
@@ -10,15 +9,11 @@ namespace {
 absl::Status RegisterForRdma(const std::shared_ptr<transport::UcxContext>& context,
                              RegisteredPool& pool) {
   if (!context->has_rdma()) return absl::NotFoundError("one side has no RDMA device");
-  std::optional<transport::GpuScope> scope;
-  if (pool.backing.gpu) {
-    if (!context->has_gpudirect()) return absl::NotFoundError("one side has no GPUDirect RDMA");
-    scope.emplace(*pool.backing.gpu);
+  if (pool.backing.gpu && !context->has_gpudirect()) {
+    return absl::NotFoundError("one side has no GPUDirect RDMA");
   }
   for (const transport::Region region : pool.backing.Regions()) {
-    const bool on_gpu = transport::Locate(region.address).gpu.has_value();
-    KVHAUL_ASSIGN_OR_RETURN(auto registration,
-                            transport::Registration::Create(context, region, on_gpu));
+    KVHAUL_ASSIGN_OR_RETURN(auto registration, transport::Registration::Create(context, region));
     wire::Access::Key& key = *pool.access.add_keys();
     key.set_address(region.address);
     key.set_length(region.length);

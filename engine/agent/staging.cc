@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::OnHost(std::shared_ptr<transport::Uc
   auto ring = std::make_unique<Ring>();
   KVHAUL_ASSIGN_OR_RETURN(ring->memory_, Allocation::Private(kRingBytes));
   KVHAUL_ASSIGN_OR_RETURN(ring->registration_,
-                          Registration::Create(std::move(context), ring->memory_->region(), false));
+                          Registration::Create(std::move(context), ring->memory_->region()));
   return ring;
 }
 
@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::OnGpu(std::shared_ptr<transport::Ucx
   auto ring = std::make_unique<Ring>();
   KVHAUL_ASSIGN_OR_RETURN(ring->memory_, Allocation::OnGpu(gpu, kRingBytes));
   ring->registration_ =
-      Registration::Create(std::move(context), ring->memory_->region(), true).value_or(nullptr);
+      Registration::Create(std::move(context), ring->memory_->region()).value_or(nullptr);
   return ring;
 }
 

@@ -68,14 +68,18 @@ std::optional<int> CurrentGpu() {
   return gpu;
 }
 
-GpuScope::GpuScope(int gpu) {
-  if (const Driver* driver = Driver::Get()) driver->get_context(&previous_);
-  cudaSetDevice(gpu);  // A failure shows in the next call.
-  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
+GpuScope::GpuScope(std::optional<int> gpu) {
+  if (const Driver* driver = Driver::Get()) {
+    driver->get_context(&previous_);
+    if (!gpu) driver->set_context(nullptr);
+  }
+  if (!gpu) return;
+  cudaSetDevice(*gpu);  // A failure shows in the next call.
+  cudaThreadExchangeStreamCaptureMode(&capture_mode_.emplace(cudaStreamCaptureModeRelaxed));
 }
 
 GpuScope::~GpuScope() {
-  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
+  if (capture_mode_) cudaThreadExchangeStreamCaptureMode(&*capture_mode_);
   if (const Driver* driver = Driver::Get()) driver->set_context(previous_);
 }
 

@@ -42,18 +42,18 @@ struct Driver {
 // The GPU that the calling thread already has a context on.
 std::optional<int> CurrentGpu();
 
-// Makes a GPU current, and restores what the thread had, which may be no context at all. Within it,
-// our calls do not break a graph capture on another thread.
+// Makes a GPU current, or none, and restores what the thread had, which may be no context at all.
+// Within it, our calls do not break a graph capture on another thread.
 class GpuScope {
  public:
-  explicit GpuScope(int gpu);
+  explicit GpuScope(std::optional<int> gpu);
   GpuScope(const GpuScope&) = delete;
   GpuScope& operator=(const GpuScope&) = delete;
   ~GpuScope();
 
  private:
   CUcontext previous_ = nullptr;
-  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeRelaxed;
+  std::optional<cudaStreamCaptureMode> capture_mode_;
 };
 
 // The same for good, on a thread of our own.

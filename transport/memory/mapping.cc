@@ -35,8 +35,7 @@ absl::StatusOr<std::unique_ptr<Mapping>> Mapping::Open(std::string_view descript
   if (!sharing.ParseFromString(description))
     return absl::InternalError("its description is malformed");
   auto mapping = std::make_unique<Mapping>(gpu);
-  std::optional<GpuScope> scope;
-  if (gpu) scope.emplace(*gpu);
+  const GpuScope scope(gpu);
   const bool own = sharing.pid_namespace() == PidNamespace() && sharing.pid() == getpid();
   KVHAUL_RETURN_IF_ERROR(own ? mapping->OpenLocal(sharing.id()) : mapping->OpenBlocks(sharing));
   return mapping;

@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "transport/memory/cuda.h"
 #include "transport/ucx/devices.h"
 
 namespace kvhaul::transport {
@@ -96,7 +97,11 @@ UcxContext::~UcxContext() {
 }
 
 absl::StatusOr<std::unique_ptr<Registration>> Registration::Create(
-    std::shared_ptr<UcxContext> context, Region region, bool on_gpu) {
+    std::shared_ptr<UcxContext> context, Region region) {
+  const std::optional<int> gpu = Locate(region.address).gpu;
+  const bool on_gpu = gpu.has_value();
+  // With a context current, UCX would also pin host memory for CUDA, behind its owner's back.
+  const GpuScope scope(gpu);
   const ucp_mem_map_params_t params = {
       .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                     UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,

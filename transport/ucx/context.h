@@ -50,7 +50,7 @@ struct Buffer {
 class Registration {
  public:
   static absl::StatusOr<std::unique_ptr<Registration>> Create(std::shared_ptr<UcxContext> context,
-                                                              Region region, bool on_gpu);
+                                                              Region region);
   Registration(std::shared_ptr<UcxContext> context, Buffer whole)
       : context_(std::move(context)), whole_(whole) {}
   Registration(const Registration&) = delete;
