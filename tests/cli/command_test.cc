@@ -206,6 +206,7 @@ TEST_F(CommandTest, BadInputIsStatusTwoAndNamesItsCause) {
            {"bench --trace long.jsonl", "--max-tokens"},
            {"bench --tokens 16777216 --prefill page=16777216", "does not fit in memory"},
            {"bench --role prefill", "--listen"},
+           {"bench --role prefill --prefill tp=2 --listen 0.0.0.0:0", "name one interface"},
            {"bench --role decode --peer 7700", "HOST:PORT"},
        }) {
     SCOPED_TRACE(arguments);
