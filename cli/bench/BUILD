@@ -31,7 +31,10 @@ cc_library(
     name = "address",
     srcs = ["address.cc"],
     hdrs = ["address.h"],
-    visibility = ["//cli:__subpackages__"],
+    visibility = [
+        "//cli:__subpackages__",
+        "//tests/cli:__pkg__",
+    ],
     deps = [
         "//base:status_macros",
         "//cli:text",
