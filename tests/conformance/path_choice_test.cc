@@ -58,6 +58,7 @@ TEST_F(PathChoice, CannotBeForcedToMapTheCallersHostMemory) {
 }
 
 class RdmaPathChoice : public PathChoice {
+ protected:
   // The caller's memory cannot be mapped, which leaves the paths of another machine.
   void SetUp() override { Use({.wire = "rdma", .from = Backing::kOwnHost, .ucx_tls = kVerbsOnly}); }
 };
@@ -73,6 +74,7 @@ TEST_F(RdmaPathChoice, ReadsLongRunsDirectlyAndStagesShortOnes) {
 }
 
 class CudaPathChoice : public PathChoice {
+ protected:
   void SetUp() override { Use({.from = Backing::kDevice, .to = Backing::kDevice}); }
 };
 

@@ -21,8 +21,14 @@ sockaddr_in Loopback(int port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+Descriptor NewSocket() {
+  const int fd = socket(AF_INET, SOCK_STREAM, 0);
+  if (fd < 0) Die({Code::kInternal, "cannot open a socket"});
+  return Descriptor(fd);
+}
+
 std::string ClosedAddress() {
-  const Descriptor holder(socket(AF_INET, SOCK_STREAM, 0));
+  const Descriptor holder = NewSocket();
   sockaddr_in address = Loopback(0);
   socklen_t length = sizeof(address);
   EXPECT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), length), 0);
@@ -31,7 +37,7 @@ std::string ClosedAddress() {
 }
 
 Descriptor ConnectTo(const Agent& agent) {
-  Descriptor connection(socket(AF_INET, SOCK_STREAM, 0));
+  Descriptor connection = NewSocket();
   const std::string& name = agent.address();
   sockaddr_in address = Loopback(std::stoi(name.substr(name.rfind(':') + 1)));
   EXPECT_EQ(connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)), 0);
@@ -105,7 +111,8 @@ TEST(Addresses, BadOnesAreRefused) {
 TEST(Addresses, Ipv6Loopback) {
   const Descriptor probe(socket(AF_INET6, SOCK_STREAM, 0));
   sockaddr_in6 loopback{.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
-  if (bind(probe.get(), reinterpret_cast<sockaddr*>(&loopback), sizeof(loopback)) != 0) {
+  if (!probe.valid() ||
+      bind(probe.get(), reinterpret_cast<sockaddr*>(&loopback), sizeof(loopback)) != 0) {
     GTEST_SKIP() << "this machine has no IPv6 loopback";
   }
   const AgentOptions options{.listen = "[::1]:0", .path = Path::kStaged};
@@ -141,7 +148,7 @@ std::vector<std::pair<std::string, std::string>> Noises() {
   std::ranges::generate(random, std::mt19937(1));
   return {{"PortScan", ""},
           {"HttpProbe", "GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"},
-          {"Truncated", "\x20"},
+          {"Truncated", "\x01"},
           {"Zeros", std::string(4096, '\0')},
           {"Random", random}};
 }
@@ -168,8 +175,11 @@ TEST(ForcedPath, MappedNeedsASourceThatShares) {
 
 TEST(ForcedPath, NcclNeedsGpuMemory) {
   const Status status = Agent::Create({.path = Path::kNccl}).status();
-  if (status.ok()) return ExpectUnavailable(Path::kAuto, Path::kNccl, "GPU memory");
-  EXPECT_THAT(status, Is(Code::kFailedPrecondition, "the nccl path is not available: "));
+  if (status.ok()) {
+    ExpectUnavailable(Path::kAuto, Path::kNccl, "GPU memory");
+  } else {
+    EXPECT_THAT(status, Is(Code::kFailedPrecondition, "the nccl path is not available: "));
+  }
 }
 
 }  // namespace

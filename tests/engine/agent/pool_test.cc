@@ -189,6 +189,7 @@ INSTANTIATE_TEST_SUITE_P(Case19, InFlight, testing::Values(Path::kMapped, Path::
                          testing::PrintToStringParamName());
 
 class CudaPools : public testing::Test {
+ protected:
   void SetUp() override {
     if (GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
   }
