@@ -29,6 +29,11 @@ for host in prefill decode; do
   ip -netns $host link set wire up
 done
 
+# UCX passes over an interface that is not yet running.
+for host in prefill decode; do
+  timeout 20 sh -c "until ip -netns $host link show wire | grep -q 'state UP'; do sleep 0.1; done"
+done
+
 export UCX_TLS=tcp
 bench=(timeout --kill-after=5 120 "$kvhaul" bench --path staged --prefill "tp=2,memory=host"
   --decode "tp=1,page=64,format=vllm-hnd,memory=host" --tokens 1000 --requests 4)

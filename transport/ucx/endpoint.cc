@@ -79,6 +79,8 @@ void Endpoint::Open(ucp_ep_params_t params) {
   params.err_handler = {
       [](void* self, ucp_ep_h, ucs_status_t status) {
         auto& endpoint = *static_cast<Endpoint*>(self);
+ // At once, since a send on an endpoint that failed while connecting never returns.
+ endpoint.broken_ = true;
         endpoint.FailSoon(status == UCS_ERR_NOT_CONNECTED
                               ? absl::UnavailableError("nothing is listening there")
                               : UcxStatus(status, "the connection failed"));
@@ -120,8 +122,7 @@ Fabric Endpoint::fabric() const {
 void Endpoint::Send(uint32_t kind, std::string body) {
   if (state_ == State::kNew)
     unsent_.emplace_back(kind, std::move(body));
-  else if (state_ == State::kOpen)
-    SendNow(kind, std::move(body));
+  else if (usable()) SendNow(kind, std::move(body));
 }
 
 void Endpoint::SendNow(uint32_t kind, std::string body) {
@@ -140,7 +141,7 @@ void Endpoint::SendNow(uint32_t kind, std::string body) {
 void Endpoint::SendChunk(uint64_t id, const Buffer& from, Completion done) {
   const size_t bytes = from.region.length;
   Operation* operation = NewOperation(bytes, std::move(done));
-  if (state_ != State::kOpen) return Release(operation, UCS_ERR_NOT_CONNECTED);
+  if (!usable()) return Release(operation, UCS_ERR_NOT_CONNECTED);
   operation->header = {id, kChunk};
   ucp_request_param_t params = ParamsFor(operation, bytes == 0 ? Buffer{} : from);
   params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -155,7 +156,7 @@ void Endpoint::SendChunk(uint64_t id, const Buffer& from, Completion done) {
 
 void Endpoint::Read(const ReadBatch& batch, Completion done) {
   Operation* operation = NewOperation(0, std::move(done));
-  if (state_ != State::kOpen) return Release(operation, UCS_ERR_NOT_CONNECTED);
+  if (!usable()) return Release(operation, UCS_ERR_NOT_CONNECTED);
   for (const std::string& packed : batch.keys) {
     ucp_rkey_h key = nullptr;
     const ucs_status_t status = ucp_ep_rkey_unpack(handle_, packed.data(), &key);
@@ -174,7 +175,7 @@ void Endpoint::Read(const ReadBatch& batch, Completion done) {
 
 ucs_status_t Endpoint::OnActiveMessage(std::string_view raw_header, void* data, size_t size,
                                        uint64_t attributes) {
-  if (state_ != State::kOpen) return UCS_OK;
+  if (!usable()) return UCS_OK;
   const bool rendezvous = (attributes & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
   Header header = {};
   if (raw_header.size() == sizeof(header)) std::memcpy(&header, raw_header.data(), sizeof(header));
@@ -262,7 +263,7 @@ void Endpoint::FailSoon(absl::Status cause) {
 
 void Endpoint::HangUp() {
   if (std::exchange(hanging_up_, true)) return;
-  if (state_ != State::kOpen || received_ == 0) return Close();
+  if (!usable() || received_ == 0) return Close();
   SendNow(kBye, {});
   worker_.CloseAfter(kLinger, shared_from_this());
 }

@@ -85,7 +85,8 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   enum class State : uint8_t { kNew, kOpen, kClosing, kClosed };
   struct Operation;
 
-  void Open(ucp_ep_params_t params);
+  bool usable() const { return state_ == State::kOpen && !broken_; }
+ void Open(ucp_ep_params_t params);
   void SendNow(uint32_t kind, std::string body);
   void OnMessage(uint64_t sequence, uint32_t kind, std::string body);
   ucs_status_t OnChunk(uint64_t id, void* data, size_t size, bool rendezvous);
@@ -101,7 +102,8 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   State state_ = State::kNew;
   ucp_ep_h handle_ = nullptr;
   absl::Status cause_;
-  bool hanging_up_ = false;
+  bool broken_ = false;  // UCX has given up on it.
+ bool hanging_up_ = false;
   bool deaf_ = false;
   std::vector<std::pair<uint32_t, std::string>> unsent_;
   uint64_t sent_ = 0;
