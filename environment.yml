@@ -7,6 +7,7 @@ dependencies:
   - cuda-version 13.0.*
   - cuda-nvcc-impl 13.0.*
   - cuda-cudart-dev 13.0.*
+  - cuda-nvtx-dev 13.0.*
   - nccl 2.29.*
   - ucx 1.22.*
   - libabseil 20260107.*

@@ -17,3 +17,10 @@ cc_library(
     hdrs = ["thread_pool.h"],
     deps = ["@conda//:absl"],
 )
+
+cc_library(
+    name = "trace",
+    hdrs = ["trace.h"],
+    linkopts = ["-ldl"],
+    deps = ["@conda//:cudart"],
+)

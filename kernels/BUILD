@@ -39,3 +39,9 @@ cuda_library(
     hdrs = ["copy_cuda.h"],
     deps = [":pack"],
 )
+
+cuda_library(
+    name = "marks",
+    srcs = ["marks.cu"],
+    hdrs = ["marks.h"],
+)

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 namespace kvhaul::kernels {
 
@@ -60,6 +61,12 @@ struct Box {
   // The same copy, with every dimension that continues the run on both sides folded into it.
   Box Coalesced() const;
 };
+
+inline int64_t BytesOf(std::span<const Box> boxes) {
+  int64_t bytes = 0;
+  for (const Box& box : boxes) bytes += box.bytes();
+  return bytes;
+}
 
 }  // namespace kvhaul::kernels
 

@@ -9,6 +9,9 @@
 
 namespace kvhaul::kernels {
 
+// A quota with enough loads in flight to fill the bus to host memory. More blocks would only wait.
+inline constexpr int kBlocksAcrossBus = 4;
+
 // Queues the copy on `stream`, between device or pinned memory. The boxes' tables may be freed as
 // soon as it returns. `block_quota` caps the thread blocks; 0 uses the whole GPU.
 cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block_quota = 0);

@@ -36,6 +36,7 @@ cc_library(
     ],
     deps = [
         ":pools",
+        "//base:trace",
         "//engine/protocol",
         "//kernels:copy_cpu",
         "//kernels:copy_cuda",
@@ -47,11 +48,15 @@ cc_library(
     name = "agent",
     srcs = [
         "agent.cc",
+        "board.cc",
+        "board.h",
+        "copy.cc",
         "handles.h",
         "ledger.cc",
         "ledger.h",
         "machine.cc",
         "pool.cc",
+        "publisher.cc",
         "runtime.cc",
         "runtime.h",
         "setup.cc",
@@ -61,5 +66,6 @@ cc_library(
     deps = [
         ":live_io",
         "//engine/layout:report",
+        "//kernels:marks",
     ],
 )

@@ -10,6 +10,7 @@
 namespace kvhaul {
 namespace {
 
+using engine::CheckOwner;
 using engine::Invalid;
 using engine::Key;
 using engine::Node;
@@ -23,12 +24,6 @@ absl::StatusOr<Key> MakeKey(std::string_view name, uint64_t attempt) {
   return Key{std::string(name), attempt};
 }
 
-template <typename Handle>
-absl::Status CheckOwner(const Handle& handle, const Runtime& runtime, std::string_view what) {
-  if (handle != nullptr && handle->runtime.get() == &runtime) return absl::OkStatus();
-  return Invalid("the ", what, " does not belong to this agent");
-}
-
 absl::Status CheckCanSend(const Runtime& runtime) {
   if (runtime.config().rank == 0 || !runtime.config().leader.empty()) return absl::OkStatus();
   return Invalid("rank ", runtime.config().rank, " cannot send without AgentOptions::leader");
@@ -36,14 +31,13 @@ absl::Status CheckCanSend(const Runtime& runtime) {
 
 template <typename Options>
 absl::StatusOr<Runtime::Order> MakeOrder(std::string_view key, const engine::RegisteredPool& pool,
-                                         const Selection& selection, engine::Role role,
+                                         absl::StatusOr<engine::Placement> placement,
                                          const Options& options) {
   Runtime::Order order{.pool = &pool, .after = options.after};
   KVHAUL_ASSIGN_OR_RETURN(order.request.key, MakeKey(key, options.attempt));
   KVHAUL_ASSIGN_OR_RETURN(order.request.timeout, engine::CheckTimeout("timeout", options.timeout));
-  KVHAUL_ASSIGN_OR_RETURN(engine::Placement placement,
-                          engine::Place(*pool.layout, selection, role));
-  order.request.placement = std::make_shared<const engine::Placement>(std::move(placement));
+  if (!placement.ok()) return placement.status();
+  order.request.placement = std::make_shared<const engine::Placement>(*std::move(placement));
   return order;
 }
 
@@ -101,8 +95,11 @@ Result<Transfer> Agent::Send(std::string_view key, const Pool& pool, const Selec
     if (options.late_attachment && !options.attachment.empty()) {
       return Invalid("give an attachment or late_attachment, not both");
     }
-    KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order, MakeOrder(key, *pool.impl_->pool, selection,
-                                                            engine::Role::kSource, options));
+    auto placement = options.streamed
+                         ? engine::PlaceNothing(pool.layout(), selection)
+                         : engine::Place(pool.layout(), selection, engine::Role::kSource);
+    KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
+                            MakeOrder(key, *pool.impl_->pool, std::move(placement), options));
     if (!options.late_attachment) order.request.attachment = options.attachment;
     KVHAUL_ASSIGN_OR_RETURN(auto record, runtime.Start(std::move(order)));
     return impl_->Handle(std::move(record));
@@ -115,8 +112,9 @@ Result<Transfer> Agent::Receive(const Peer& peer, std::string_view key, const Po
     Runtime& runtime = *impl_->runtime;
     KVHAUL_RETURN_IF_ERROR(CheckOwner(peer.impl_, runtime, "peer"));
     KVHAUL_RETURN_IF_ERROR(CheckOwner(pool.impl_, runtime, "pool"));
-    KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order, MakeOrder(key, *pool.impl_->pool, selection,
-                                                            engine::Role::kDestination, options));
+    auto placement = engine::Place(pool.layout(), selection, engine::Role::kDestination);
+    KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
+                            MakeOrder(key, *pool.impl_->pool, std::move(placement), options));
     order.peer = peer.impl_->id;
     KVHAUL_ASSIGN_OR_RETURN(auto record, runtime.Start(std::move(order)));
     return impl_->Handle(std::move(record));

@@ -4,12 +4,6 @@
 #include "kernels/copy_cuda.h"
 
 namespace kvhaul::engine {
-namespace {
-
-// Enough loads in flight to fill the bus. More blocks would only wait there.
-constexpr int kBlocksAcrossBus = 4;
-
-}  // namespace
 
 using transport::CudaStatus;
 
@@ -54,7 +48,7 @@ void Gpu::Scatter(const std::vector<kernels::Box>& boxes, const Chunk& chunk, co
 }
 
 void Gpu::Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done) {
-  const int quota = from == Memory::kDevice ? 0 : kBlocksAcrossBus;
+  const int quota = from == Memory::kDevice ? 0 : kernels::kBlocksAcrossBus;
   Queue([&](cudaStream_t stream) { return kernels::CopyOnGpu(boxes, stream, quota); },
         std::move(done));
 }

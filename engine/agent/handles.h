@@ -11,6 +11,15 @@
 #include "kvhaul/agent.h"
 
 namespace kvhaul {
+namespace engine {
+
+template <typename Handle>
+absl::Status CheckOwner(const Handle& handle, const Runtime& runtime, std::string_view what) {
+  if (handle != nullptr && handle->runtime.get() == &runtime) return absl::OkStatus();
+  return Invalid("the ", what, " does not belong to this agent");
+}
+
+}  // namespace engine
 
 struct Agent::Impl {
   ~Impl() { runtime->Shutdown(); }

@@ -8,13 +8,19 @@
 
 namespace kvhaul::engine {
 
-Record::Record(std::shared_ptr<Ledger> ledger, uint64_t id, uint64_t peer, Key key,
-               bool awaits_attachment)
-    : ledger_(std::move(ledger)),
-      id_(id),
+Record::Record(std::shared_ptr<Ledger> ledger, uint64_t peer, const Request& request,
+               const LocalPool& pool)
+    : pool(pool.id),
+      layers(pool.layout->layers),
+      ledger_(std::move(ledger)),
+      id_(request.id),
       peer_(peer),
-      key_(std::move(key)),
-      awaits_attachment_(awaits_attachment) {}
+      key_(request.key),
+      awaits_attachment_(peer == kNoPeer && !request.attachment),
+      trace_(peer == kNoPeer ? "send" : "receive",
+             pool.layout->RequestBytes(request.placement->tokens)) {
+  if (request.placement->reach == kNoTokens) streamed_pages = request.placement;
+}
 
 std::optional<int64_t> Record::receiver_prefix() const {
   const int64_t prefix = receiver_prefix_;
@@ -26,6 +32,7 @@ void Record::OnReceiver(int64_t prefix) {
 }
 
 void Record::OnEnd(Outcome outcome) {
+  trace_.End();
   outcome_ = std::move(outcome);
   elapsed_ = std::chrono::steady_clock::now() - start_;
   {
@@ -36,20 +43,35 @@ void Record::OnEnd(Outcome outcome) {
     ended_.store(true, std::memory_order_release);
     ledger_->Signal(true);
   }
-  end_.notify_all();
+  progress_.notify_all();
+}
+
+void Record::OnLayers(int layers) {
+  landed_layers_ = layers;
+  if (sleepers_ == 0) return;
+  const std::scoped_lock lock(ledger_->mutex_);
+  progress_.notify_all();
+}
+
+void Record::WaitUntil(absl::FunctionRef<bool()> done, Duration patience) {
+  if (done() || patience <= Duration::zero()) return;
+  const Time start = std::chrono::steady_clock::now();
+  const Time stop_spinning = start + std::min<Duration>(patience, transport::SpinTime());
+  for (; std::chrono::steady_clock::now() < stop_spinning; sched_yield()) {
+    if (done()) return;
+  }
+  std::unique_lock lock(ledger_->mutex_);
+  ++sleepers_;
+  progress_.wait_until(lock, start + std::min<Duration>(patience, kLongestTimeout), done);
+  --sleepers_;
+}
+
+void Record::AwaitLayer(int layer) {
+  WaitUntil([&] { return landed_layers_ > layer || outcome() != nullptr; }, Duration::max());
 }
 
 const Outcome* Record::Await(Duration patience) {
-  if (outcome() == nullptr && patience > Duration::zero()) {
-    const Time start = std::chrono::steady_clock::now();
-    const Time stop_spinning = start + std::min<Duration>(patience, transport::SpinTime());
-    while (outcome() == nullptr && std::chrono::steady_clock::now() < stop_spinning) sched_yield();
-    if (outcome() == nullptr) {
-      std::unique_lock lock(ledger_->mutex_);
-      end_.wait_until(lock, start + std::min<Duration>(patience, kLongestTimeout),
-                      [this] { return outcome() != nullptr; });
-    }
-  }
+  WaitUntil([this] { return outcome() != nullptr; }, patience);
   const Outcome* result = outcome();
   if (result != nullptr) read_ = true;
   return result;

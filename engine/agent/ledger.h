@@ -11,7 +11,9 @@
 #include <set>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/descriptor.h"
+#include "base/trace.h"
 #include "engine/protocol/requests.h"
 
 namespace kvhaul::engine {
@@ -23,8 +25,8 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
  public:
   static constexpr uint64_t kNoPeer = 0;  // That of a send.
 
-  Record(std::shared_ptr<Ledger> ledger, uint64_t id, uint64_t peer, Key key,
-         bool awaits_attachment);
+  Record(std::shared_ptr<Ledger> ledger, uint64_t peer, const Request& request,
+         const LocalPool& pool);
 
   uint64_t id() const { return id_; }
   uint64_t peer() const { return peer_; }
@@ -40,13 +42,24 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
   Duration elapsed() const { return elapsed_; }
   // The same after waiting. Getting one counts as having read the result.
   const Outcome* Await(Duration patience);
+  int landed_layers() const { return landed_layers_; }
+  // Returns when the layer has landed or the transfer has ended.
+  void AwaitLayer(int layer);
   // The user has no handle left.
   void Drop();
 
   void OnReceiver(int64_t prefix) override;
+  void OnLayers(int layers) override;
   void OnEnd(Outcome outcome) override;
 
+  const uint64_t pool;
+  const int layers;
+  // Of a streamed send: the pages given so far.
+  std::atomic<std::shared_ptr<const Placement>> streamed_pages;
+
  private:
+  void WaitUntil(absl::FunctionRef<bool()> done, Duration patience);
+
   const std::shared_ptr<Ledger> ledger_;
   const uint64_t id_;
   const uint64_t peer_;
@@ -56,7 +69,10 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
   std::atomic<int64_t> receiver_prefix_ = INT64_MAX;
   std::atomic<bool> ended_ = false;
   std::atomic<bool> read_ = false;
-  std::condition_variable end_;
+  std::atomic<int> landed_layers_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::condition_variable progress_;
+  TraceRange trace_;
   Outcome outcome_;
   Duration elapsed_{};
 };

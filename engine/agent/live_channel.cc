@@ -84,21 +84,22 @@ Medium LiveChannel::medium() const {
   return medium;
 }
 
-transport::Completion LiveChannel::WithoutCount(Done done) {
-  return io_.Counted([done = std::move(done)](const absl::StatusOr<size_t>& bytes) mutable {
-    done(bytes.status());
-  });
+transport::Completion LiveChannel::WithoutCount(const char* name, int64_t size, Done done) {
+  return io_.Counted(name, size,
+                     [done = std::move(done)](const absl::StatusOr<size_t>& bytes) mutable {
+                       done(bytes.status());
+                     });
 }
 
 void LiveChannel::SendChunk(const Chunk& chunk, Done done) {
   connection_->SendChunk(chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
-                         WithoutCount(std::move(done)));
+                         WithoutCount("send chunk", chunk.bytes, std::move(done)));
 }
 
 void LiveChannel::ExpectChunk(const Chunk& chunk,
                               absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) {
   connection_->ExpectChunk(chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
-                           io_.Counted(std::move(done)));
+                           io_.Counted("await chunk", chunk.bytes, std::move(done)));
 }
 
 void LiveChannel::Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,
@@ -112,7 +113,7 @@ void LiveChannel::Read(const std::vector<kernels::Box>& boxes, const wire::Acces
       }
     });
   }
-  transport::Completion completion = WithoutCount(std::move(done));
+  transport::Completion completion = WithoutCount("read", BytesOf(boxes), std::move(done));
   if (std::optional<transport::ReadBatch> batch = batcher.Take()) {
     return connection_->Read(*std::move(batch), std::move(completion));
   }

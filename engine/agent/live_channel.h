@@ -24,7 +24,7 @@ class LiveChannel final : public Channel {
             Done done) override;
 
  private:
-  transport::Completion WithoutCount(Done done);
+  transport::Completion WithoutCount(const char* name, int64_t size, Done done);
 
   LiveIo& io_;
   std::shared_ptr<transport::Connection> connection_;

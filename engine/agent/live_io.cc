@@ -76,7 +76,7 @@ void* LiveIo::BounceSlot(const Chunk& chunk) const {
 
 void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
   for (kernels::Box& box : boxes) box.dst.base += KernelSlot(chunk);
-  done = Counted(std::move(done));
+  done = Counted("gather", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
     return gpu_->Gather(boxes, chunk, BounceSlot(chunk), std::move(done));
   CopyOnHost(std::move(boxes), kernels::Stores::kCached, std::move(done));
@@ -84,21 +84,20 @@ void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done do
 
 void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
   for (kernels::Box& box : boxes) box.src.base += KernelSlot(chunk);
-  done = Counted(std::move(done));
+  done = Counted("scatter", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
     return gpu_->Scatter(boxes, chunk, BounceSlot(chunk), std::move(done));
   CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
 }
 
 void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) {
-  done = Counted(std::move(done));
+  done = Counted("copy", BytesOf(boxes), std::move(done));
   if (to == Memory::kDevice) return gpu_->Copy(boxes, from, std::move(done));
   CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
 }
 
 void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores, Done done) {
-  int64_t bytes = 0;
-  for (const kernels::Box& box : boxes) bytes += box.bytes();
+  const int64_t bytes = BytesOf(boxes);
   auto copy = [this, boxes = std::move(boxes), stores, done = std::move(done)]() mutable {
     kernels::CopyOnCpu(boxes, stores);
     network_.Post([done = std::move(done)]() mutable { done(absl::OkStatus()); });
@@ -110,18 +109,20 @@ void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores,
 void LiveIo::Map(const wire::Access& access, std::shared_ptr<const Layout> layout,
                  absl::AnyInvocable<void(Mapped)> done) {
   const std::optional<int> gpu = gpu_ == nullptr ? std::nullopt : std::optional(gpu_->ordinal());
-  network_.RunChore(
-      [this, access, layout = std::move(layout), gpu, done = Counted(std::move(done))]() mutable {
-        network_.Post([mapped = OpenMapping(access, *layout, gpu),
-                       done = std::move(done)]() mutable { done(std::move(mapped)); });
-      });
+  network_.RunChore([this, access, layout = std::move(layout), gpu,
+                     done = Counted("map", 0, std::move(done))]() mutable {
+    network_.Post([mapped = OpenMapping(access, *layout, gpu), done = std::move(done)]() mutable {
+      done(std::move(mapped));
+    });
+  });
 }
 
 void LiveIo::Unmap(std::unique_ptr<MappedPool> pool, absl::AnyInvocable<void()> done) {
-  network_.RunChore([this, pool = std::move(pool), done = Counted(std::move(done))]() mutable {
-    pool.reset();
-    network_.Post(std::move(done));
-  });
+  network_.RunChore(
+      [this, pool = std::move(pool), done = Counted("unmap", 0, std::move(done))]() mutable {
+        pool.reset();
+        network_.Post(std::move(done));
+      });
 }
 
 }  // namespace kvhaul::engine

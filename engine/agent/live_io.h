@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/thread_pool.h"
+#include "base/trace.h"
 #include "engine/agent/gpu.h"
 #include "engine/protocol/io.h"
 #include "kernels/copy_cpu.h"
@@ -38,11 +39,13 @@ class LiveIo final : public Io {
  private:
   friend class LiveChannel;
 
-  // The same callback, counted as outstanding until it runs.
+  // The same callback, counted as outstanding, and shown to a profiler, until it runs.
   template <typename Callback>
-  auto Counted(Callback callback) {
+  auto Counted(const char* name, int64_t bytes, Callback callback) {
     ++outstanding_;
-    return [this, callback = std::move(callback)](auto... result) mutable {
+    return [this, trace = TraceRange(name, bytes),
+            callback = std::move(callback)](auto... result) mutable {
+      trace.End();
       --outstanding_;
       callback(std::move(result)...);
     };

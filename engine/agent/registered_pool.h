@@ -2,6 +2,7 @@
 #define KVHAUL_ENGINE_AGENT_REGISTERED_POOL_H_
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,13 @@
 
 namespace kvhaul::engine {
 
+// The route between two pools of this process, bound at both ends.
+struct LocalRoute {
+  std::weak_ptr<const void> source;
+  std::shared_ptr<const BoundRoute> from;
+  std::shared_ptr<const BoundRoute> to;
+};
+
 // A pool's memory, made reachable in every way that `path` allows. A way that fails leaves its
 // reason in `access`. Making and destroying one may block, so neither happens on the loop.
 struct RegisteredPool : LocalPool {
@@ -22,6 +30,10 @@ struct RegisteredPool : LocalPool {
   PoolMemory backing;
   std::vector<std::unique_ptr<transport::Registration>> registrations;
   std::unique_ptr<transport::Export> sharing;
+
+  const std::shared_ptr<const void> identity = std::make_shared<char>();  // For the routes from it.
+  std::mutex local_routes_mutex;
+  std::vector<LocalRoute> local_routes;  // Into it.
 };
 
 }  // namespace kvhaul::engine

@@ -8,7 +8,7 @@ namespace kvhaul::engine {
 namespace {
 
 // A caller's stream may be busy for seconds, which is too long to spin.
-constexpr Duration kFencePoll = std::chrono::microseconds(20);
+constexpr Duration kStreamPoll = std::chrono::microseconds(20);
 
 absl::Status ShutDown() { return absl::CancelledError("the agent was shut down"); }
 
@@ -37,6 +37,8 @@ Time Runtime::Turn() {
   if (node_ == nullptr) return Time::max();
   const bool gpu_was_busy = io_->Poll();
   fences_.Poll();
+  bool awaits_stream = !fences_.empty();
+  for (Board* board : boards_) awaits_stream |= board->Poll(*node_);
   node_->RunDue();
   if (stopped_ && io_->idle()) {
     fences_ = {};
@@ -45,7 +47,7 @@ Time Runtime::Turn() {
     return Time::max();
   }
   if (gpu_was_busy || io_->Poll()) return Time::min();
-  return fences_.empty() ? node_->next_due() : std::min(node_->next_due(), io_->Now() + kFencePoll);
+  return awaits_stream ? std::min(node_->next_due(), io_->Now() + kStreamPoll) : node_->next_due();
 }
 
 void Runtime::Shutdown() {
@@ -124,14 +126,7 @@ void Runtime::Withdraw(uint64_t pool, const absl::Status& cause) {
 absl::StatusOr<transport::CudaEvent> Runtime::Fence(Stream stream) const {
   std::optional<transport::GpuScope> scope;
   if (gpu_ >= 0) scope.emplace(gpu_);
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  if (const absl::Status status =
-          transport::CudaStatus(cudaStreamIsCapturing(stream, &capture), "on it");
-      !status.ok()) {
-    return Invalid("`after` is not a usable stream: ", status.message());
-  }
-  if (capture != cudaStreamCaptureStatusNone)
-    return Invalid("`after` is being captured into a graph");
+  KVHAUL_RETURN_IF_ERROR(Within(transport::CheckNotCapturing(stream), "`after`"));
   return transport::RecordEvent(stream);
 }
 
@@ -143,10 +138,8 @@ absl::StatusOr<std::shared_ptr<Record>> Runtime::Start(Order order) {
     KVHAUL_ASSIGN_OR_RETURN(fence, Fence(*order.after));
     if (gpu_ < 0) fence_gpu = transport::CurrentGpu();
   }
-  const bool is_send = order.peer == Record::kNoPeer;
-  const auto record = std::make_shared<Record>(ledger_, NewId(), order.peer, request.key,
-                                               is_send && !request.attachment);
-  request.id = record->id();
+  request.id = NewId();
+  const auto record = std::make_shared<Record>(ledger_, order.peer, request, *order.pool);
   request.fenced = fence != nullptr;
   request.observer = record;
 
@@ -170,6 +163,24 @@ absl::StatusOr<std::shared_ptr<Record>> Runtime::Start(Order order) {
         });
       }));
   return record;
+}
+
+void Runtime::AddBoard(Board& board) {
+  Post([this, &board](Node&) { boards_.push_back(&board); }).IgnoreError();
+}
+
+void Runtime::RemoveBoard(Board& board) {
+  // Shutdown holds this until the loop has ended.
+  const std::scoped_lock registering(registering_);
+  std::promise<void> removed;
+  const std::future<void> done = removed.get_future();
+  const absl::Status posted =
+      Post([this, &board, removed = std::move(removed)](Node& node) mutable {
+        board.Poll(node);
+        std::erase(boards_, &board);
+        removed.set_value();
+      });
+  if (posted.ok()) done.wait();
 }
 
 absl::Status Runtime::Post(absl::AnyInvocable<void(Node&)> task) {

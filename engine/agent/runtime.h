@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "engine/agent/board.h"
 #include "engine/agent/ledger.h"
 #include "engine/agent/live_io.h"
 #include "engine/agent/registered_pool.h"
@@ -40,6 +41,10 @@ class Runtime {
 
   absl::StatusOr<std::shared_ptr<Record>> Start(Order order);
 
+  // The loop polls a board from the one call until the other returns.
+  void AddBoard(Board& board);
+  void RemoveBoard(Board& board);
+
   // Runs `task` on the loop.
   absl::Status Post(absl::AnyInvocable<void(Node&)> task);
 
@@ -71,6 +76,7 @@ class Runtime {
   std::unique_ptr<LiveIo> io_;
   std::unique_ptr<Node> node_;
   Events fences_;
+  std::vector<Board*> boards_;
   std::optional<std::promise<void>> stopped_;
 };
 

@@ -28,6 +28,16 @@ std::optional<Status> Transfer::WaitFor(std::chrono::nanoseconds patience) const
 
 Status Transfer::Wait() const { return *WaitFor(std::chrono::nanoseconds::max()); }
 
+int Transfer::landed_layers() const { return impl_->record->landed_layers(); }
+
+Status Transfer::WaitLayer(int layer) const {
+  if (is_send()) return {Code::kInvalidArgument, "WaitLayer is for a receive"};
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->record->layers)));
+  impl_->record->AwaitLayer(layer);
+  const Outcome* outcome = impl_->record->outcome();
+  return outcome == nullptr ? Status() : ToPublic(outcome->status);
+}
+
 void Transfer::Cancel() const {
   const absl::Status cause =
       absl::CancelledError(is_send() ? "the send was cancelled" : "the receive was cancelled");

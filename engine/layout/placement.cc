@@ -73,10 +73,26 @@ absl::Status AddTable(const Group& group, const Selection& selection, Role role,
   return absl::OkStatus();
 }
 
+absl::StatusOr<Placement> WithTables(Placement placement, const Layout& layout,
+                                     const Selection& selection, Role role) {
+  for (const auto& [name, unused] : selection.group_pages) {
+    if (std::ranges::find(layout.groups, name, &Group::name) == layout.groups.end()) {
+      return Invalid("the pool has no group ", Quoted(name));
+    }
+  }
+  placement.by_slot = selection.by_slot;
+  for (const Group& group : layout.groups) {
+    if (absl::Status status = AddTable(group, selection, role, placement); !status.ok()) {
+      return Within(status, "group ", Quoted(group.name));
+    }
+  }
+  return placement;
+}
+
 }  // namespace
 
 Range Placement::Entries(const Group& group) const {
-  const Range rows = RowShard(group).Local(LiveRows(group, tokens, prefix));
+  const Range rows = RowShard(group).Local(FinalRows(group, tokens, prefix, reach));
   const bool has_layers =
       std::ranges::any_of(group.fields, [](const Field& field) { return !field.planes.empty(); });
   if (rows.empty() || !has_layers) return {};
@@ -102,18 +118,55 @@ absl::Status CheckTokens(const Layout& layout, int64_t tokens, int64_t prefix) {
 
 absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role) {
   KVHAUL_RETURN_IF_ERROR(CheckTokens(layout, selection.tokens, selection.prefix));
-  for (const auto& [name, unused] : selection.group_pages) {
-    if (std::ranges::find(layout.groups, name, &Group::name) == layout.groups.end()) {
-      return Invalid("the pool has no group ", Quoted(name));
-    }
+  return WithTables(
+      {.tokens = selection.tokens, .prefix = selection.prefix, .reach = selection.tokens}, layout,
+      selection, role);
+}
+
+absl::StatusOr<Placement> PlaceNothing(const Layout& layout, const Selection& selection) {
+  KVHAUL_RETURN_IF_ERROR(CheckTokens(layout, selection.tokens, selection.prefix));
+  return WithTables({.tokens = selection.tokens, .prefix = selection.prefix, .reach = kNoTokens},
+                    layout, {}, Role::kSource);
+}
+
+absl::StatusOr<Placement> PlaceFurther(const Layout& layout, const Placement& before,
+                                       const Selection& selection) {
+  const int64_t least = std::max<int64_t>(before.reach, 0);
+  if (selection.tokens < least || selection.tokens > before.tokens) {
+    return Invalid("a pass can bring it to between ", least, " and ", before.tokens,
+                   " tokens, not ", selection.tokens);
   }
-  Placement placement{selection.tokens, selection.prefix, selection.by_slot};
-  for (const Group& group : layout.groups) {
-    if (absl::Status status = AddTable(group, selection, role, placement); !status.ok()) {
-      return Within(status, "group ", Quoted(group.name));
-    }
+  KVHAUL_ASSIGN_OR_RETURN(
+      Placement after,
+      WithTables({.tokens = before.tokens, .prefix = before.prefix, .reach = selection.tokens},
+                 layout, selection, Role::kSource));
+  for (size_t i = 0; i < before.tables.size(); ++i) {
+    const std::vector<int32_t>& given = before.tables[i];
+    if (given.empty() || (before.by_slot == after.by_slot &&
+                          std::equal(given.begin(), given.end(), after.tables[i].begin())))
+      continue;
+    return Invalid("group ", Quoted(layout.groups[i].name),
+                   ": pages that were published have changed");
   }
-  return placement;
+  return after;
+}
+
+absl::Status CheckTokenRange(int64_t source_tokens, int64_t source_prefix, int64_t tokens,
+                             int64_t prefix) {
+  if (source_tokens != tokens) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "tokens is ", source_tokens, " at the source but ", tokens, " at the destination"));
+  }
+  if (source_prefix > prefix) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the source leaves out ", source_prefix, " tokens, but the destination has only ", prefix));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLayer(int layer, int layers) {
+  if (layer >= 0 && layer < layers) return absl::OkStatus();
+  return Invalid("layer ", layer, " is not among the model's ", layers);
 }
 
 absl::Status CheckPlacement(const Layout& layout, const Placement& placement) {

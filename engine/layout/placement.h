@@ -17,6 +17,7 @@ struct Placement {
   int64_t prefix = 0;
   bool by_slot = false;
   std::vector<std::vector<int32_t>> tables;  // By group: the entries that Entries names.
+  int64_t reach = INT64_MAX;  // The tokens that they cover, which may be fewer in a streamed send.
 
   int rows_per_entry(const Group& group) const { return by_slot ? 1 : group.page_size; }
   // Which entries of the group's whole table cover its live rows on this rank.
@@ -27,6 +28,16 @@ enum class Role : uint8_t { kSource, kDestination };
 
 // A source may name a page twice; a destination may not.
 absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role);
+
+// For a streamed send: no pages at first, and then those of `selection.tokens` tokens.
+absl::StatusOr<Placement> PlaceNothing(const Layout& layout, const Selection& selection);
+absl::StatusOr<Placement> PlaceFurther(const Layout& layout, const Placement& before,
+                                       const Selection& selection);
+
+// Whether a source has all the tokens that a destination asks for.
+absl::Status CheckTokenRange(int64_t source_tokens, int64_t source_prefix, int64_t tokens,
+                             int64_t prefix);
+absl::Status CheckLayer(int layer, int layers);
 
 // For what a peer sent: its token range alone, and the whole placement in its layout.
 absl::Status CheckTokens(const Layout& layout, int64_t tokens, int64_t prefix);

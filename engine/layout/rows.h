@@ -21,11 +21,21 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+// Less than any count of tokens: even a request of none has state.
+inline constexpr int64_t kNoTokens = -1;
+
 // The rows to move for a request of `tokens` whose first `prefix` are left out.
 inline Range LiveRows(const Group& group, int64_t tokens, int64_t prefix) {
   if (group.state) return {0, 1};
   const int64_t first = group.window == 0 ? prefix : std::max(prefix, tokens - group.window);
   return {first / group.tokens_per_slot, tokens / group.tokens_per_slot};
+}
+
+// Those of them that are final once the first `done` tokens are. State is final only at the end.
+inline Range FinalRows(const Group& group, int64_t tokens, int64_t prefix, int64_t done) {
+  const Range live = LiveRows(group, tokens, prefix);
+  if (done >= tokens) return live;
+  return {live.begin, group.state ? 0 : std::max(live.begin, done / group.tokens_per_slot)};
 }
 
 // The rows that one context-parallel rank holds. Its tables number them locally, without gaps.

@@ -143,6 +143,7 @@ Route Decode(const wire::Route& message) {
 void Encode(const Placement& placement, wire::Placement& out) {
   out.set_prefix(placement.prefix);
   out.set_by_slot(placement.by_slot);
+  out.set_reach(std::min(placement.reach, placement.tokens));
   for (const std::vector<int32_t>& table : placement.tables) {
     out.add_tables()->mutable_ids()->Assign(table.begin(), table.end());
   }
@@ -150,7 +151,10 @@ void Encode(const Placement& placement, wire::Placement& out) {
 
 absl::StatusOr<std::shared_ptr<const Placement>> Decode(const wire::Placement& message,
                                                         const Layout& layout, int64_t tokens) {
-  Placement placement{tokens, message.prefix(), message.by_slot()};
+  Placement placement{.tokens = tokens,
+                      .prefix = message.prefix(),
+                      .by_slot = message.by_slot(),
+                      .reach = std::clamp(message.reach(), kNoTokens, tokens)};
   for (const wire::Placement::Table& table : message.tables()) {
     placement.tables.emplace_back(table.ids().data(), table.ids().data() + table.ids().size());
   }

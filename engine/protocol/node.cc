@@ -81,6 +81,14 @@ void Node::Release(uint64_t peer, const Key& key) {
   peers_.at(peer).remote->Decline(key, absl::OkStatus());
 }
 
+void Node::Extend(uint64_t transfer, std::shared_ptr<const Placement> placement) {
+  if (const auto offer = offers_.OfSend(transfer)) offer->Extend(std::move(placement));
+}
+
+void Node::Publish(uint64_t transfer, Step step) {
+  if (const auto offer = offers_.OfSend(transfer)) offer->Publish(step);
+}
+
 void Node::Unfence(uint64_t transfer) {
   if (const auto offer = offers_.OfSend(transfer)) offer->Unfence();
   if (const auto receive = FindReceive(transfer)) receive->Unfence();

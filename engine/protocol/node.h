@@ -43,7 +43,12 @@ class Node {
   void Reject(const Key& key, const absl::Status& reason);
   void Release(uint64_t peer, const Key& key);
 
+  bool IsSending(uint64_t transfer) const { return offers_.OfSend(transfer) != nullptr; }
+
   // These do nothing for a transfer that is decided.
+  // A step may be published once the send has a placement that reaches it.
+  void Extend(uint64_t transfer, std::shared_ptr<const Placement> placement);
+  void Publish(uint64_t transfer, Step step);
   void Unfence(uint64_t transfer);
   void SetAttachment(uint64_t transfer, std::string attachment);
   void Fail(uint64_t transfer, const absl::Status& error);

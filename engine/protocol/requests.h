@@ -41,6 +41,8 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void OnReceiver(int64_t prefix) = 0;
+  // This many of the first layers have landed.
+  virtual void OnLayers(int layers) = 0;
   // Once, when nothing can touch the pages any more.
   virtual void OnEnd(Outcome outcome) = 0;
 };

@@ -15,6 +15,7 @@ cc_library(
         "agreement.h",
         "backlog.h",
         "binding.h",
+        "frontier.h",
         "planner.h",
         "route.h",
     ],

@@ -5,7 +5,9 @@
 namespace kvhaul::engine {
 
 void Backlog::Add(const Span& span, int64_t row_bytes) {
-  if (!span.planes.empty() && !span.rows.empty()) entries_.push_back({span, row_bytes});
+  if (span.planes.empty() || span.rows.empty()) return;
+  entries_.push_back({span, row_bytes});
+  bytes_ += span.planes.size() * span.rows.size() * row_bytes;
 }
 
 std::vector<Span> Backlog::Take(int64_t max_bytes) {
@@ -28,6 +30,7 @@ std::vector<Span> Backlog::Take(int64_t max_bytes) {
       if (!rest.planes.empty() && !rest.rows.empty()) entries_.push_front({rest, row_bytes});
     }
     spans.push_back(taken);
+    bytes_ -= planes * rows * row_bytes;
     used = NextSpanOffset(used + planes * rows * row_bytes);
   }
   return spans;

@@ -18,6 +18,7 @@ class Backlog {
  public:
   void Add(const Span& span, int64_t row_bytes);
   bool empty() const { return entries_.empty(); }
+  int64_t bytes() const { return bytes_; }
 
   // Spans that, packed, take at most `max_bytes`; or one row, if that alone is more.
   std::vector<Span> Take(int64_t max_bytes);
@@ -29,6 +30,7 @@ class Backlog {
   };
 
   std::deque<Entry> entries_;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace kvhaul::engine

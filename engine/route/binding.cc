@@ -50,7 +50,8 @@ absl::StatusOr<BoundRoute::BoundPiece> BoundRoute::BindPiece(const Piece& piece,
   const Field* field = group == nullptr ? nullptr : Find(group->fields, piece.field);
   if (field == nullptr) return NotHeld(piece, "field");
   if (piece.extents.size() != field->axes.size()) return NotHeld(piece, "axes");
-  if (piece.layers.empty()) return NotHeld(piece, "layers");
+  if (piece.layers.empty() || !std::ranges::is_sorted(piece.layers))
+    return NotHeld(piece, "layers");
   TokenShard own_tokens = piece.source_tokens;
   TokenShard other_tokens = piece.destination_tokens;
   if (end == Role::kDestination) std::swap(own_tokens, other_tokens);
@@ -101,18 +102,26 @@ absl::StatusOr<std::shared_ptr<const BoundRoute>> BoundRoute::Bind(
 
 RouteEnd::RouteEnd(std::shared_ptr<const BoundRoute> route,
                    std::shared_ptr<const Placement> placement, int64_t prefix)
-    : route_(std::move(route)), placement_(std::move(placement)), rows_(placement_->tables.size()) {
+    : route_(std::move(route)),
+      placement_(std::move(placement)),
+      prefix_(prefix),
+      rows_(placement_->tables.size()) {
   for (const BoundRoute::BoundPiece& piece : route_->pieces_) {
     SharedRows& rows = rows_[piece.group];
-    if (rows.count < 0) rows = FindSharedRows(piece.group, piece.other_rows, prefix);
+    if (rows.count < 0) rows = FindSharedRows(piece.group, piece.other_rows);
   }
 }
 
-RouteEnd::SharedRows RouteEnd::FindSharedRows(size_t group_index, const RowShard& other,
-                                              int64_t prefix) const {
+Range RouteEnd::LocalRows(size_t group_index, int64_t tokens) const {
+  const Group& group = route_->layout_->groups[group_index];
+  return RowShard(group).Local(
+      FinalRows(group, placement_->tokens, prefix_, std::min(tokens, placement_->reach)));
+}
+
+RouteEnd::SharedRows RouteEnd::FindSharedRows(size_t group_index, const RowShard& other) const {
   const Group& group = route_->layout_->groups[group_index];
   const RowShard own(group);
-  const Range local = own.Local(LiveRows(group, placement_->tokens, prefix));
+  const Range local = LocalRows(group_index, placement_->tokens);
   const int per_entry = placement_->rows_per_entry(group);
   const int64_t table_start = placement_->Entries(group).begin * per_entry;
   if (other.whole() || other == own) return {local.size(), local.begin - table_start};
@@ -122,9 +131,18 @@ RouteEnd::SharedRows RouteEnd::FindSharedRows(size_t group_index, const RowShard
   for (int64_t row = local.begin; row < local.end; ++row) {
     if (!other.Holds(own.Global(row))) continue;
     shared.slots.push_back(table[(row - table_start) / per_entry] * per_entry + row % per_entry);
+    shared.locals.push_back(row);
   }
   shared.count = std::ssize(shared.slots);
   return shared;
+}
+
+int64_t RouteEnd::RowsBefore(int piece, int64_t tokens) const {
+  const size_t group = route_->group(piece);
+  const SharedRows& rows = rows_[group];
+  const Range local = LocalRows(group, tokens);
+  if (rows.locals.empty()) return std::min(local.size(), rows.count);
+  return std::ranges::lower_bound(rows.locals, local.end) - rows.locals.begin();
 }
 
 Span RouteEnd::Whole(int piece) const {

@@ -66,7 +66,11 @@ class RouteEnd {
 
   const BoundRoute& route() const { return *route_; }
 
-  // All of a piece that this request moves.
+  int64_t prefix() const { return prefix_; }
+
+  // How many of a piece's rows are final once the first `tokens` tokens are.
+  int64_t RowsBefore(int piece, int64_t tokens) const;
+  // All of a piece that the placement reaches.
   Span Whole(int piece) const;
   bool Contains(const Span& span) const;
   int64_t Bytes(const Span& span) const;
@@ -81,17 +85,20 @@ class RouteEnd {
  private:
   // The request's rows in one group that both ranks hold.
   struct SharedRows {
-    int64_t count = -1;          // Until it is worked out.
-    int64_t first = 0;           // In the placement's table.
-    std::vector<int32_t> slots;  // In its place, where the other rank holds only some of our rows.
+    int64_t count = -1;           // Until it is worked out.
+    int64_t first = 0;            // In the placement's table.
+    std::vector<int32_t> slots;   // In its place, where the other rank holds only some of our rows.
+    std::vector<int32_t> locals;  // Which of our rows those are.
   };
 
-  SharedRows FindSharedRows(size_t group_index, const RowShard& other, int64_t prefix) const;
+  SharedRows FindSharedRows(size_t group_index, const RowShard& other) const;
+  Range LocalRows(size_t group_index, int64_t tokens) const;
   kernels::Box Shape(const Span& span) const;
   kernels::Side PoolSide(const Span& span) const;
 
   std::shared_ptr<const BoundRoute> route_;
   std::shared_ptr<const Placement> placement_;
+  int64_t prefix_;
   std::vector<SharedRows> rows_;  // By group.
 };
 

@@ -108,6 +108,16 @@ absl::StatusOr<CudaEvent> RecordEvent(cudaStream_t stream) {
   return event;
 }
 
+absl::Status CheckNotCapturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (const absl::Status status = CudaStatus(cudaStreamIsCapturing(stream, &capture), "on it");
+      !status.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("the stream is not usable: ", status.message()));
+  }
+  if (capture == cudaStreamCaptureStatusNone) return absl::OkStatus();
+  return absl::InvalidArgumentError("the stream is being captured into a graph");
+}
+
 std::optional<absl::Status> PollEvent(const CudaEvent& event) {
   const cudaError_t state = cudaEventQuery(event.get());
   if (state == cudaErrorNotReady) return std::nullopt;

@@ -11,14 +11,11 @@
 
 #include "kvhaul/layout.h"
 #include "kvhaul/pool.h"
+#include "kvhaul/publisher.h"
 #include "kvhaul/status.h"
 #include "kvhaul/transfer.h"
 
-struct CUstream_st;
-
 namespace kvhaul {
-
-using Stream = CUstream_st*;  // A cudaStream_t.
 
 // Addresses are "host:port" or "[ipv6]:port". Port 0 picks a free one.
 struct AgentOptions {
@@ -49,8 +46,10 @@ struct ConnectOptions {
 };
 
 struct SendOptions {
-  uint64_t attempt = 0;          // The same on all ranks of both sides. A retry takes a new one.
-  std::optional<Stream> after;   // Pages are read only after the work now queued on this stream.
+  uint64_t attempt = 0;         // The same on all ranks of both sides. A retry takes a new one.
+  std::optional<Stream> after;  // Pages are read only after the work now queued on this stream.
+  bool streamed =
+      false;  // The selection gives only `tokens` and `prefix`; a Publisher gives the rest.
   std::string attachment;        // Up to 1 MiB that arrives with the completion.
   bool late_attachment = false;  // Receives end only after Transfer::SetAttachment.
   // The offer expires then, unless a receiver is at work on it or waiting for it.
@@ -87,9 +86,9 @@ class Peer {
   std::shared_ptr<Impl> impl_;
 };
 
-// One rank's endpoint, with at most one GPU. Thread-safe. Only Create, Register, Allocate and the
-// destructor block. The destructor cancels what is in flight; pools, peers and transfers may
-// outlive it.
+// One rank's endpoint, with at most one GPU. Thread-safe. Only Create, Register, Allocate,
+// NewPublisher and the destructor block. The destructor cancels what is in flight; pools, peers and
+// transfers may outlive it.
 class Agent {
  public:
   static Result<Agent> Create(const AgentOptions& options = {});
@@ -105,6 +104,8 @@ class Agent {
                         const PoolOptions& options = {});
   // Allocates zeroed memory, on the current GPU for kDevice, and registers it.
   Result<Pool> Allocate(const Layout& layout, Memory memory, const PoolOptions& options = {});
+
+  Result<Publisher> NewPublisher(const Pool& pool);
 
   // Starts connecting to the instance whose leader is at `address`.
   Result<Peer> Connect(const std::string& address, const ConnectOptions& options = {});

@@ -11,7 +11,11 @@
 
 #include "kvhaul/layout.h"
 
+struct CUstream_st;
+
 namespace kvhaul {
+
+using Stream = CUstream_st*;  // A cudaStream_t.
 
 enum class Memory : uint8_t { kHost, kPinned, kDevice };
 
@@ -39,6 +43,11 @@ struct Selection {
   bool by_slot = false;  // The tables hold an id for each slot rather than for each page.
 };
 
+struct CopyOptions {
+  Stream stream = nullptr;
+  int block_quota = 0;  // The most thread blocks to use. 0 takes what fills the memory or the bus.
+};
+
 // A layout over memory that is registered with an agent. Thread-safe.
 //
 // Destroying a pool unregisters it: its transfers are cancelled, and the destructor returns when
@@ -63,10 +72,17 @@ class Pool {
 
  private:
   friend class Agent;
+  friend Status Copy(const Pool&, const Selection&, const Pool&, const Selection&,
+                     const CopyOptions&);
   struct Impl;
   explicit Pool(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;
 };
+
+// Copies a request between two pools of this process, of any formats. If either has device memory,
+// the copy is queued on the stream, and host memory must be pinned. Otherwise it is done on return.
+Status Copy(const Pool& from, const Selection& from_pages, const Pool& to,
+            const Selection& to_pages, const CopyOptions& options = {});
 
 }  // namespace kvhaul
 

@@ -56,6 +56,11 @@ class Transfer {
   std::optional<Status> WaitFor(std::chrono::nanoseconds patience) const;
   Status Wait() const;
 
+  // On a receive: how many of the first layers have landed whole, and a wait until `layer` is among
+  // them or the receive has failed. They are provisional until it has ended OK.
+  int landed_layers() const;
+  Status WaitLayer(int layer) const;
+
   // Asks for the end, and tells the other side. The pages are in use until the result is in.
   void Cancel() const;
 
@@ -72,6 +77,7 @@ class Transfer {
 
  private:
   friend class Agent;
+  friend class Publisher;
   struct Impl;
   explicit Transfer(std::shared_ptr<Impl> impl);
   std::shared_ptr<Impl> impl_;

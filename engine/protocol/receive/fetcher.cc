@@ -7,38 +7,54 @@
 namespace kvhaul::engine {
 namespace {
 
-constexpr int64_t kMiB = 1 << 20;
-constexpr int kGpuCopiesUnderWay = 2;
+constexpr int kGpuCopiesUnderWay = 3;
+// A launch takes about as long as a GPU needs for this much, so smaller requests share one.
+constexpr int64_t kSharedLaunchBytes = 16 << 20;
+constexpr size_t kJobsInLaunch = 32;
 constexpr int kReadBatchesUnderWay = 4;
-constexpr int64_t kReadsInBatch = 256;
 // A posted read cannot be cancelled, except by closing its endpoint.
 constexpr Duration kReadPatience = std::chrono::seconds(1);
 
 }  // namespace
 
-const Fetcher::Turn* Fetcher::Queue::Front() {
-  while (!turns.empty() && !turns.front().leg->open()) turns.pop_front();
-  return turns.empty() ? nullptr : &turns.front();
+void Fetcher::Queue::Add(std::shared_ptr<Leg> leg, Course& course) {
+  if (course.backlog.empty() || std::exchange(course.queued, true)) return;
+  by_end_.emplace(even_share_ + course.backlog.bytes(), std::pair(std::move(leg), &course));
+}
+
+const Course* Fetcher::Queue::Front() {
+  while (!by_end_.empty() && !by_end_.begin()->second.first->open()) by_end_.erase(by_end_.begin());
+  if (by_end_.empty()) even_share_ = 0;
+  return by_end_.empty() ? nullptr : by_end_.begin()->second.second;
+}
+
+Fetcher::Job Fetcher::Queue::Take(int64_t max_bytes) {
+  const auto& [leg, course] = by_end_.begin()->second;
+  Job job{leg, course, course->source_end, course->backlog.Take(max_bytes)};
+  for (const Span& span : job.spans) job.bytes += leg->end().Bytes(span);
+  even_share_ += static_cast<double>(job.bytes) / by_end_.size();
+  course->queued = !course->backlog.empty();
+  if (!course->queued) by_end_.erase(by_end_.begin());
+  return job;
 }
 
 void Fetcher::Add(std::shared_ptr<Leg> leg, Course& course) {
   Queue* queue = &staged_;
   if (course.choice.path == Path::kMapped) queue = &mapped_;
   if (course.choice.path == Path::kDirect) queue = &direct_;
-  queue->turns.push_back({std::move(leg), &course});
-  Pump();
+  queue->Add(std::move(leg), course);
+  pump_.Soon([this] { Pump(); });
 }
 
 void Fetcher::Pump() {
   if (!link_.up()) return;
-  while (const Turn* turn = mapped_.Front()) {
-    const bool on_gpu = turn->course->to == Memory::kDevice;
+  while (const Course* course = mapped_.Front()) {
+    const bool on_gpu = course->to == Memory::kDevice;
     if (mapped_.under_way >= (on_gpu ? kGpuCopiesUnderWay : 2 * context_.config.host_copiers))
       break;
-    StartOwnRead(mapped_);
+    StartCopy();
   }
-  while (direct_.Front() != nullptr && direct_.under_way < kReadBatchesUnderWay)
-    StartOwnRead(direct_);
+  while (direct_.Front() != nullptr && direct_.under_way < kReadBatchesUnderWay) StartRead();
   if (staged_.Front() == nullptr || std::exchange(awaiting_slot_, true)) return;
   context_.receive_slots.Request(std::string(link_.peer().instance()), weak_from_this(),
                                  [this](const Slots::Lease& lease) {
@@ -48,72 +64,73 @@ void Fetcher::Pump() {
                                  });
 }
 
-// Large enough that the cost of a chunk vanishes, and small enough to keep every stage busy and a
-// cancel quick.
-int64_t Fetcher::ChunkBytes(const Course& course) const {
-  if (course.choice.path == Path::kDirect)
-    return std::min(4 * kMiB, kReadsInBatch * course.shortest_run);
-  if (course.choice.path == Path::kMapped && course.to == Memory::kDevice) {
-    return course.from == Memory::kDevice ? 512 * kMiB : 32 * kMiB;
-  }
-  if (course.choice.wire == Wire::kCudaIpc || course.choice.wire == Wire::kNccl) return kSlotBytes;
-  return std::clamp(course.bytes / 16, kMiB / 4, kSlotBytes);
+Fetcher::Job Fetcher::Take(Queue& queue) const {
+  return queue.Take(std::min(queue.Front()->ChunkBytes(), context_.config.chunk_limit));
 }
 
-Fetcher::Job Fetcher::Take(Queue& queue) {
-  Job job{std::move(queue.turns.front())};
-  queue.turns.pop_front();
-  Course& course = *job.turn.course;
-  job.spans = course.backlog.Take(std::min(ChunkBytes(course), context_.config.chunk_limit));
-  for (const Span& span : job.spans) job.bytes += job.turn.leg->end().Bytes(span);
-  if (!course.backlog.empty()) queue.turns.push_back(job.turn);
-  return job;
+void Fetcher::AddBoxes(const Job& job, std::vector<kernels::Box>& boxes) {
+  for (const Span& span : job.spans)
+    boxes.push_back(job.leg->end().CopyFrom(*job.source_end, span));
 }
 
-// On the mapped and direct paths, the source does nothing.
-void Fetcher::StartOwnRead(Queue& queue) {
-  Job job = Take(queue);
-  const std::shared_ptr<Leg> leg = job.turn.leg;
-  const Course& course = *job.turn.course;
+void Fetcher::StartCopy() {
+  const Memory from = mapped_.Front()->from;
+  const Memory to = mapped_.Front()->to;
+  std::vector<Job> jobs;
   std::vector<kernels::Box> boxes;
-  boxes.reserve(job.spans.size());
-  for (const Span& span : job.spans) boxes.push_back(leg->end().CopyFrom(*course.source_end, span));
-  ++queue.under_way;
-  Done done = [fetcher = weak_from_this(), job = std::move(job), source_pool = leg->remote_pool(),
-               pages = leg->receive().PassGate()](const absl::Status& status) {
-    if (const std::shared_ptr<Fetcher> self = fetcher.lock()) self->OnOwnRead(job, status);
+  std::vector<std::shared_ptr<void>> memory;  // The pages at both ends.
+  int64_t bytes = 0;
+  const auto fits = [&](const Course* next) {
+    return next != nullptr && to == Memory::kDevice && next->from == from && next->to == to &&
+           jobs.size() < kJobsInLaunch && bytes + next->backlog.bytes() <= kSharedLaunchBytes;
   };
-  if (course.choice.path == Path::kMapped) {
-    context_.io.Copy(std::move(boxes), course.from, course.to, std::move(done));
-  } else {
-    readers_.push_back(leg);
-    link_.channel().Read(boxes, leg->remote_pool()->access(), *leg->receive().request().pool,
-                         std::move(done));
+  while (jobs.empty() || fits(mapped_.Front())) {
+    const Job& job = jobs.emplace_back(Take(mapped_));
+    AddBoxes(job, boxes);
+    memory.push_back(job.leg->remote_pool());
+    memory.push_back(job.leg->receive().PassGate());
+    bytes += job.bytes;
   }
+  ++mapped_.under_way;
+  context_.io.Copy(std::move(boxes), from, to,
+                   [fetcher = weak_from_this(), jobs = std::move(jobs),
+                    memory = std::move(memory)](const absl::Status& status) {
+                     const std::shared_ptr<Fetcher> self = fetcher.lock();
+                     if (self == nullptr) return;
+                     for (const Job& job : jobs) {
+                       status.ok() ? job.leg->OnLanded(job.spans) : job.leg->receive().Fail(status);
+                     }
+                     --self->mapped_.under_way;
+                     self->Pump();
+                   });
 }
 
-void Fetcher::OnOwnRead(const Job& job, const absl::Status& status) {
-  const std::shared_ptr<Leg>& leg = job.turn.leg;
-  const bool direct = job.turn.course->choice.path == Path::kDirect;
-  --(direct ? direct_ : mapped_).under_way;
-  if (direct) {
-    readers_.erase(std::ranges::find(readers_, leg, &std::weak_ptr<Leg>::lock));
-    stall_.Stop();
-    OnLegClosed();
-  }
-  if (status.ok()) {
-    leg->OnLanded(job.bytes);
-  } else if (direct) {
-    link_.Fail(status);
-  } else {
-    leg->receive().Fail(status);
-  }
+void Fetcher::StartRead() {
+  Job job = Take(direct_);
+  const std::shared_ptr<Leg> leg = readers_.emplace_back(job.leg);
+  std::vector<kernels::Box> boxes;
+  AddBoxes(job, boxes);
+  ++direct_.under_way;
+  link_.channel().Read(
+      boxes, leg->remote_pool()->access(), *leg->receive().request().pool,
+      [fetcher = weak_from_this(), job = std::move(job), source_pool = leg->remote_pool(),
+       pages = leg->receive().PassGate()](const absl::Status& status) {
+        if (const std::shared_ptr<Fetcher> self = fetcher.lock()) self->OnRead(job, status);
+      });
+}
+
+void Fetcher::OnRead(const Job& job, const absl::Status& status) {
+  --direct_.under_way;
+  readers_.erase(std::ranges::find(readers_, job.leg));
+  stall_.Stop();
+  OnLegClosed();
+  if (!status.ok()) return link_.Fail(status);
+  job.leg->OnLanded(job.spans);
   Pump();
 }
 
 void Fetcher::OnLegClosed() {
-  const auto closed = [](const std::weak_ptr<Leg>& leg) { return !leg.lock()->open(); };
-  if (stall_.running() || std::ranges::none_of(readers_, closed)) return;
+  if (stall_.running() || std::ranges::all_of(readers_, &Leg::open)) return;
   stall_.Start(kReadPatience, [this] {
     link_.Fail(absl::UnavailableError("the RDMA reads of a failed receive made no progress"));
   });
@@ -121,8 +138,8 @@ void Fetcher::OnLegClosed() {
 
 void Fetcher::Pull(const Slots::Lease& lease) {
   Job job = Take(staged_);
-  const Leg& leg = *job.turn.leg;
-  const Course& course = *job.turn.course;
+  const Leg& leg = *job.leg;
+  const Course& course = *job.course;
   Chunk chunk{
       .id = next_chunk_++, .slot = lease->slot, .wire = course.choice.wire, .memory = course.to};
   wire::Pull& pull = *link_.Post().mutable_pull();
@@ -152,13 +169,13 @@ void Fetcher::Pull(const Slots::Lease& lease) {
 
 void Fetcher::Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk,
                       Slots::Lease lease) {
-  std::shared_ptr<void> pages = job.turn.leg->receive().PassGate();
+  std::shared_ptr<void> pages = job.leg->receive().PassGate();
   if (pages == nullptr) return;
   context_.io.Scatter(std::move(boxes), chunk,
                       [job = std::move(job), lease = std::move(lease),
                        pages = std::move(pages)](const absl::Status& status) {
-                        if (!status.ok()) return job.turn.leg->receive().Fail(status);
-                        job.turn.leg->OnLanded(job.bytes);
+                        if (!status.ok()) return job.leg->receive().Fail(status);
+                        job.leg->OnLanded(job.spans);
                       });
 }
 

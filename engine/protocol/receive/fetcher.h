@@ -1,9 +1,8 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_RECEIVE_FETCHER_H_
 #define KVHAUL_ENGINE_PROTOCOL_RECEIVE_FETCHER_H_
 
-#include <deque>
+#include <map>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "engine/protocol/link.h"
@@ -11,40 +10,51 @@
 
 namespace kvhaul::engine {
 
-// Moves the bytes of one link's legs. On each path they take turns, a chunk at a time, so a small
-// request does not wait for a large one, and a window bounds what is under way.
+// Moves the bytes of one link's legs, a chunk at a time, with a window on what is under way.
 class Fetcher : public std::enable_shared_from_this<Fetcher> {
  public:
-  Fetcher(Context& context, Link& link) : context_(context), link_(link), stall_(context.timers) {}
+  Fetcher(Context& context, Link& link)
+      : context_(context), link_(link), pump_(context.timers), stall_(context.timers) {}
 
+  // The course may have gained a backlog.
   void Add(std::shared_ptr<Leg> leg, Course& course);
   // Some leg has closed. Reads that it waits for now have only so long.
   void OnLegClosed();
 
  private:
-  struct Turn {
-    std::shared_ptr<Leg> leg;
-    Course* course;
-  };
-  struct Queue {
-    // The next turn of an open leg, if any.
-    const Turn* Front();
-
-    std::deque<Turn> turns;
-    int under_way = 0;
-  };
+  // Spans of one leg, and all that their boxes borrow from.
   struct Job {
-    Turn turn;
+    std::shared_ptr<Leg> leg;
+    const Course* course;
+    std::shared_ptr<const RouteEnd> source_end;
     std::vector<Span> spans;
     int64_t bytes = 0;
   };
 
-  void Pump();
-  Job Take(Queue& queue);
-  int64_t ChunkBytes(const Course& course) const;
+  // Weighted fair queueing: courses go whole, in the order in which they would end if they shared
+  // the link evenly. So equals go one after another, a small one overtakes large ones, and none
+  // starves.
+  class Queue {
+   public:
+    void Add(std::shared_ptr<Leg> leg, Course& course);
+    // The next course of an open leg, if any.
+    const Course* Front();
+    Job Take(int64_t max_bytes);
 
-  void StartOwnRead(Queue& queue);
-  void OnOwnRead(const Job& job, const absl::Status& status);
+    int under_way = 0;
+
+   private:
+    std::multimap<double, std::pair<std::shared_ptr<Leg>, Course*>> by_end_;
+    double even_share_ = 0;  // The bytes that each would have had so far.
+  };
+
+  void Pump();
+  Job Take(Queue& queue) const;
+  static void AddBoxes(const Job& job, std::vector<kernels::Box>& boxes);
+
+  void StartCopy();
+  void StartRead();
+  void OnRead(const Job& job, const absl::Status& status);
   void Pull(const Slots::Lease& lease);
   void Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
 
@@ -55,7 +65,8 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   Queue staged_;  // Its window is the staging slots.
   bool awaiting_slot_ = false;
   uint64_t next_chunk_ = 0;
-  std::deque<std::weak_ptr<Leg>> readers_;  // Of the direct reads under way.
+  std::vector<std::shared_ptr<Leg>> readers_;  // Of the direct reads under way.
+  Timer pump_;
   Timer stall_;
 };
 

@@ -6,7 +6,6 @@
 #include "base/status_macros.h"
 #include "engine/protocol/codec.h"
 #include "engine/protocol/receive/source.h"
-#include "kernels/strips.h"
 
 namespace kvhaul::engine {
 
@@ -19,7 +18,15 @@ Leg::Leg(Context& context, Source& source, std::shared_ptr<Receive> receive,
       route_(std::move(route)),
       end_(route_->destination, receive_->request().placement,
            receive_->request().placement->prefix),
-      missing_bytes_(end_.TotalBytes()) {}
+      missing_bytes_(end_.TotalBytes()) {
+  for (int piece = 0; piece < end_.route().pieces(); ++piece) CountByLayer(end_.Whole(piece), 1);
+}
+
+void Leg::CountByLayer(const Span& span, int sign) {
+  const std::span<const int> layers = route_->route.pieces[span.piece].layers;
+  receive_->AddMissingRows(layers.subspan(span.planes.begin, span.planes.size()),
+                           sign * span.rows.size());
+}
 
 void Leg::Want(Link& link) {
   const Request& request = receive_->request();
@@ -34,36 +41,59 @@ void Leg::Want(Link& link) {
 }
 
 absl::Status Leg::OnReady(const wire::Ready& ready, std::shared_ptr<RemotePool> pool) {
-  if (stage_ != Stage::kWanted) return Violation("pages were ready twice");
-  if (GivesAccess(pool->access())) {
-    const Placement& own = *receive_->request().placement;
-    KVHAUL_ASSIGN_OR_RETURN(source_placement_,
-                            Decode(ready.placement(), pool->layout(), own.tokens));
-    if (source_placement_->prefix > own.prefix)
-      return Violation("a page table that starts too late");
+  if (stage_ == Stage::kWanted) {
+    remote_pool_ = pool;
+    stage_ = Stage::kReady;
   }
-  remote_pool_ = std::move(pool);
-  stage_ = Stage::kReady;
+  if (remote_pool_ != pool) return Violation("pages in two pools");
+  const Placement& own = *receive_->request().placement;
+  int64_t reach = own.tokens;
+  if (GivesAccess(pool->access())) {
+    const int64_t before = source_placement_ == nullptr ? kNoTokens : source_placement_->reach;
+    if (source_placement_ == nullptr || ready.has_placement()) {
+      KVHAUL_ASSIGN_OR_RETURN(source_placement_,
+                              Decode(ready.placement(), pool->layout(), own.tokens));
+    }
+    reach = source_placement_->reach;
+    if (source_placement_->prefix > own.prefix || reach < before)
+      return Violation("a page table with a gap");
+  }
+  for (const wire::Ready::Step& step : ready.steps()) {
+    if (step.tokens() > reach) return Violation("tokens that have no pages");
+    waiting_steps_.push_back({step.layers(), step.tokens()});
+  }
   Resume();
   return absl::OkStatus();
 }
 
 void Leg::Resume() {
-  if (stage_ != Stage::kReady || receive_->request().fenced || !remote_pool_->settled()) return;
+  if (remote_pool_ == nullptr || receive_->request().fenced || !remote_pool_->settled()) return;
   const std::shared_ptr<Leg> self = shared_from_this();
-  if (const absl::Status status = AssignPieces(); !status.ok()) return receive_->Fail(status);
-  stage_ = Stage::kFetching;
-  for (Course& course : courses_) source_.fetcher().Add(self, course);
-  OnLanded(0);
+  if (const absl::Status status = Fetch(); !status.ok()) receive_->Fail(status);
 }
 
-absl::Status Leg::AssignPieces() {
-  const Link& link = source_.link();
+absl::Status Leg::Fetch() {
+  if (stage_ == Stage::kReady) {
+    courses_.emplace(Survey(), *receive_->request().pool, end_, route_, *remote_pool_);
+    stage_ = Stage::kFetching;
+  }
+  KVHAUL_RETURN_IF_ERROR(courses_->SetSourcePlacement(source_placement_));
+  for (const Step step : std::exchange(waiting_steps_, {}))
+    KVHAUL_RETURN_IF_ERROR(courses_->Advance(step));
+  for (Course& course : courses_->all()) {
+    LogFallback(course.choice);
+    source_.fetcher().Add(shared_from_this(), course);
+  }
+  OnLanded({});
+  return absl::OkStatus();
+}
+
+Circumstances Leg::Survey() const {
   const wire::Access& theirs = remote_pool_->access();
   const wire::Access& ours = receive_->request().pool->access;
   Circumstances given{.forced = context_.config.path,
                       .medium = source_.medium(),
-                      .same_machine = link.same_machine(),
+                      .same_machine = source_.link().same_machine(),
                       .mapped = remote_pool_->mapped(),
                       .why_not_mapped = theirs.no_sharing()};
   if (given.why_not_mapped.empty()) given.why_not_mapped = "the source does not share its pool";
@@ -71,44 +101,7 @@ absl::Status Leg::AssignPieces() {
     given.why_no_keys = (theirs.keys().empty() ? theirs : ours).no_keys();
     if (given.why_no_keys.empty()) given.why_no_keys = "the source gave no key to its pool";
   }
-  for (int piece = 0; piece < end_.route().pieces(); ++piece) {
-    const Span span = end_.Whole(piece);
-    if (!span.rows.empty()) KVHAUL_RETURN_IF_ERROR(Assign(span, given));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Leg::Assign(const Span& span, Circumstances given) {
-  KVHAUL_ASSIGN_OR_RETURN(given.from, remote_pool_->MemoryOf(route_->route.pieces[span.piece]));
-  given.to = receive_->request().pool->memory[end_.route().group(span.piece)];
-  int64_t run_bytes = 0;
-  const auto measure_runs = [&] {
-    if (const absl::StatusOr<RouteEnd> source = SourceEnd(Path::kDirect); source.ok()) {
-      run_bytes = end_.Bytes(span) / kernels::CountRuns(end_.CopyFrom(*source, span));
-    }
-    return run_bytes;
-  };
-  KVHAUL_ASSIGN_OR_RETURN(Choice choice, ChoosePath(given, measure_runs));
-
-  auto course = std::ranges::find_if(courses_, [&](const Course& known) {
-    return known.choice == choice && known.from == given.from && known.to == given.to;
-  });
-  if (course == courses_.end()) {
-    LogFallback(choice);
-    course = courses_.insert(course, {std::move(choice), given.from, given.to});
-    if (const Path path = course->choice.path; path == Path::kMapped || path == Path::kDirect) {
-      KVHAUL_ASSIGN_OR_RETURN(course->source_end, SourceEnd(path));
-    }
-  }
-  course->backlog.Add(span, end_.route().row_bytes(span.piece));
-  course->bytes += end_.Bytes(span);
-  course->shortest_run = std::min(course->shortest_run, run_bytes);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<RouteEnd> Leg::SourceEnd(Path path) const {
-  KVHAUL_ASSIGN_OR_RETURN(auto bound, remote_pool_->Bind(route_, path));
-  return RouteEnd(std::move(bound), source_placement_, receive_->request().placement->prefix);
+  return given;
 }
 
 void Leg::LogFallback(const Choice& choice) {
@@ -121,9 +114,14 @@ void Leg::LogFallback(const Choice& choice) {
 }
 
 // Each span leaves the backlog once and lands at most once, so the count proves the coverage.
-void Leg::OnLanded(int64_t bytes) {
-  missing_bytes_ -= bytes;
-  if (stage_ != Stage::kFetching || missing_bytes_ != 0) return;
+void Leg::OnLanded(std::span<const Span> spans) {
+  if (stage_ != Stage::kFetching) return;
+  for (const Span& span : spans) {
+    missing_bytes_ -= end_.Bytes(span);
+    CountByLayer(span, -1);
+  }
+  receive_->ReportLayers();
+  if (missing_bytes_ != 0) return;
   source_.link().Post().mutable_all_read()->set_transfer(id_);
   stage_ = Stage::kAllRead;
 }
@@ -131,7 +129,7 @@ void Leg::OnLanded(int64_t bytes) {
 absl::Status Leg::OnCommit(std::string attachment) {
   if (stage_ != Stage::kAllRead) return Violation("a commit before all was read");
   std::vector<PathStats> paths;
-  for (Course& course : courses_) {
+  for (Course& course : courses_->all()) {
     Choice& choice = course.choice;
     paths.push_back({source_.rank(), choice.path, std::string(NameOf(choice.wire)), course.bytes,
                      std::move(choice.reason), choice.fell_back});
@@ -168,7 +166,8 @@ std::string Leg::Waiting() const {
       return receive_->request().fenced ? "its stream is still busy"
                                         : "the source's pool is being mapped";
     case Stage::kFetching:
-      return absl::StrCat(missing_bytes_, " bytes from ", source_.name(), " are missing");
+      return absl::StrCat(missing_bytes_, " bytes from ", source_.name(),
+                          " are missing or not published");
     case Stage::kAllRead:
       return absl::StrCat(source_.name(), " has not confirmed, or has not set its attachment");
     case Stage::kClosed:

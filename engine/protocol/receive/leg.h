@@ -1,29 +1,18 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_RECEIVE_LEG_H_
 #define KVHAUL_ENGINE_PROTOCOL_RECEIVE_LEG_H_
 
-#include <list>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
-#include "engine/protocol/paths.h"
+#include "engine/protocol/receive/courses.h"
 #include "engine/protocol/receive/receive.h"
 #include "engine/protocol/receive/remote_pool.h"
-#include "engine/route/backlog.h"
 
 namespace kvhaul::engine {
 
 class Source;
-
-// The pieces of a leg that travel the same way.
-struct Course {
-  Choice choice;
-  Memory from;
-  Memory to;
-  std::optional<RouteEnd> source_end;  // Where this side reads the source's pool by itself.
-  Backlog backlog;
-  int64_t bytes = 0;
-  int64_t shortest_run = INT64_MAX;  // On the direct path.
-};
 
 // What one receive takes from one source rank: want, ready, fetch, all read, commit.
 class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg> {
@@ -40,11 +29,11 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
 
   void Want(Link& link);
   absl::Status OnReady(const wire::Ready& ready, std::shared_ptr<RemotePool> pool);
-  void OnLanded(int64_t bytes);
+  void OnLanded(std::span<const Span> spans);
   absl::Status OnCommit(std::string attachment);
 
   bool reached() const override { return stage_ != Stage::kConnecting; }
-  // Starts fetching, if all that it waits for has come.
+  // Fetches what has been published, if all that it waits for has come.
   void Resume() override;
   void Abandon(const absl::Status& error) override;
   std::string Waiting() const override;
@@ -52,10 +41,10 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
  private:
   enum class Stage : uint8_t { kConnecting, kWanted, kReady, kFetching, kAllRead, kClosed };
 
-  absl::Status AssignPieces();
-  absl::Status Assign(const Span& span, Circumstances given);
-  absl::StatusOr<RouteEnd> SourceEnd(Path path) const;
+  absl::Status Fetch();
+  Circumstances Survey() const;
   void LogFallback(const Choice& choice);
+  void CountByLayer(const Span& span, int sign);
   void Close();
 
   Context& context_;
@@ -67,7 +56,8 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
   Stage stage_ = Stage::kConnecting;
   std::shared_ptr<RemotePool> remote_pool_;
   std::shared_ptr<const Placement> source_placement_;
-  std::list<Course> courses_;
+  std::vector<Step> waiting_steps_;
+  std::optional<Courses> courses_;
   int64_t missing_bytes_;
 };
 

@@ -9,6 +9,7 @@ Receive::Receive(Context& context, Request request,
     : request_(std::move(request)),
       on_decided_(std::move(on_decided)),
       ending_(std::make_shared<Ending>(request_)),
+      missing_rows_(request_.pool->layout->layers),
       deadline_(context.timers) {
   deadline_.Start(request_.timeout, [this] { Fail(Overdue()); });
 }
@@ -28,6 +29,17 @@ void Receive::Unfence() {
   for (const std::weak_ptr<Part>& weak : parts_) {
     if (const std::shared_ptr<Part> part = weak.lock()) part->Resume();
   }
+}
+
+void Receive::AddMissingRows(std::span<const int> layers, int64_t rows) {
+  for (const int layer : layers) missing_rows_[layer] += rows;
+}
+
+void Receive::ReportLayers() {
+  const int before = landed_layers_;
+  while (landed_layers_ < std::ssize(missing_rows_) && missing_rows_[landed_layers_] == 0)
+    ++landed_layers_;
+  if (landed_layers_ != before) request_.observer->OnLayers(landed_layers_);
 }
 
 void Receive::OnCommit(int source, std::string attachment, std::vector<PathStats> paths) {

@@ -2,6 +2,7 @@
 #define KVHAUL_ENGINE_PROTOCOL_RECEIVE_RECEIVE_H_
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/protocol/context.h"
@@ -42,6 +43,8 @@ class Receive : public std::enable_shared_from_this<Receive> {
   }
   void AddPart(std::weak_ptr<Part> part);
   void Unfence();
+  void AddMissingRows(std::span<const int> layers, int64_t rows);
+  void ReportLayers();
   void OnCommit(int source, std::string attachment, std::vector<PathStats> paths);
   void Fail(const absl::Status& error);
 
@@ -58,6 +61,8 @@ class Receive : public std::enable_shared_from_this<Receive> {
   absl::AnyInvocable<std::string() const> waiting_;
   std::shared_ptr<Ending> ending_;
   std::vector<std::weak_ptr<Part>> parts_;
+  std::vector<int64_t> missing_rows_;  // By layer, over all pieces.
+  int landed_layers_ = 0;
   size_t commits_ = 0;
   int attachment_source_ = -1;
   Timer deadline_;

@@ -21,6 +21,8 @@ void Offer::Start(Request send) {
   send_ = std::move(send);
   ending_ = std::make_shared<Ending>(*send_);
   for (const auto& [rank, part] : parts_) send_->observer->OnReceiver(part.taker->prefix());
+  published_.Advance(
+      {send_->pool->layout->layers, std::min(send_->placement->reach, send_->placement->tokens)});
   StartExpiry(send_->timeout);
   Advance();
 }
@@ -28,6 +30,13 @@ void Offer::Start(Request send) {
 void Offer::Unfence() {
   send_->fenced = false;
   Advance();
+}
+
+void Offer::Publish(Step step) {
+  if (published_.Advance(step).empty()) return;
+  for (const auto& [rank, part] : parts_) {
+    if (part.stage == Stage::kReading) part.taker->Publish(*send_, step);
+  }
 }
 
 void Offer::SetAttachment(std::string attachment) {
@@ -74,7 +83,8 @@ void Offer::Advance() {
     const auto [rank, part] = *next++;
     if (part.stage == Stage::kWaiting) {
       parts_.at(rank).stage = Stage::kReading;
-      if (const absl::Status status = part.taker->Open(*send_); !status.ok()) return Fail(status);
+      if (const absl::Status status = part.taker->Open(*send_, published_.steps()); !status.ok())
+        return Fail(status);
     } else if (part.stage == Stage::kAllRead && send_->attachment) {
       parts_.erase(rank);
       served_.insert(rank);

@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "engine/protocol/context.h"
 #include "engine/protocol/requests.h"
+#include "engine/route/frontier.h"
 
 namespace kvhaul::engine {
 
@@ -19,8 +21,9 @@ inline constexpr Duration kKeyMemory = std::chrono::minutes(10);
 class Taker {
  public:
   virtual int64_t prefix() const = 0;
-  // The pages may be read. An error fails the offer.
-  virtual absl::Status Open(const Request& send) = 0;
+  // The send is there, and these steps may be read. An error fails the offer.
+  virtual absl::Status Open(const Request& send, std::span<const Step> steps) = 0;
+  virtual void Publish(const Request& send, Step step) = 0;
   // Each of these ends the part.
   virtual void Commit(const std::string& attachment) = 0;
   virtual void Refuse(const absl::Status& error) = 0;
@@ -42,6 +45,11 @@ class Offer : public std::enable_shared_from_this<Offer> {
 
   void Start(Request send);
   void Unfence();
+  void Extend(std::shared_ptr<const Placement> placement) {
+    send_->placement = std::move(placement);
+  }
+  void Publish(Step step);
+  const Frontier& published() const { return published_; }
   void SetAttachment(std::string attachment);
   void Fail(const absl::Status& error);
 
@@ -70,6 +78,7 @@ class Offer : public std::enable_shared_from_this<Offer> {
   absl::AnyInvocable<void(const absl::Status&)> on_end_;
   bool ended_ = false;
   std::optional<Request> send_;
+  Frontier published_;
   std::shared_ptr<Ending> ending_;
   std::string instance_;  // Of the takers, once one has come.
   std::map<int, Part> parts_;

@@ -13,19 +13,6 @@ namespace {
 constexpr size_t kMaxRoutes = 1024;
 constexpr int kMaxUnansweredPulls = 1024;
 
-absl::Status CheckTokenRange(const Placement& offered, int64_t tokens, int64_t prefix) {
-  if (offered.tokens != tokens) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "tokens is ", offered.tokens, " at the source but ", tokens, " at the destination"));
-  }
-  if (offered.prefix > prefix) {
-    return absl::FailedPreconditionError(absl::StrCat("the source leaves out ", offered.prefix,
-                                                      " tokens, but the destination has only ",
-                                                      prefix));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 struct Outlet::KnownRoute {
@@ -56,25 +43,29 @@ class Outlet::Delivery final : public Taker {
 
   // Null once it is no longer live.
   std::shared_ptr<Offer> offer() const { return offer_; }
-  bool is_open() const { return end_.has_value(); }
-  const RouteEnd& end() const { return *end_; }
+  bool is_open() const { return end_ != nullptr; }
+  // It is replaced as pages are added, so boxes need their own reference.
+  const std::shared_ptr<const RouteEnd>& end() const { return end_; }
+  bool IsPublished(const Span& span) const {
+    if (!end_->Contains(span)) return false;
+    const int last_layer = route_->route.pieces[span.piece].layers[span.planes.end - 1];
+    return span.rows.end <= end_->RowsBefore(span.piece, offer_->published().TokensOf(last_layer));
+  }
   Memory MemoryOf(const Span& span) const { return memory_[end_->route().group(span.piece)]; }
 
   int64_t prefix() const override { return prefix_; }
 
-  absl::Status Open(const Request& send) override {
-    KVHAUL_RETURN_IF_ERROR(CheckTokenRange(*send.placement, tokens_, prefix_));
+  absl::Status Open(const Request& send, std::span<const Step> steps) override {
+    KVHAUL_RETURN_IF_ERROR(
+        CheckTokenRange(send.placement->tokens, send.placement->prefix, tokens_, prefix_));
     KVHAUL_RETURN_IF_ERROR(CheckTokens(*send.pool->layout, tokens_, prefix_));
-    KVHAUL_ASSIGN_OR_RETURN(auto bound, route_->In(*send.pool));
-    end_.emplace(std::move(bound), send.placement, prefix_);
+    KVHAUL_ASSIGN_OR_RETURN(bound_, route_->In(*send.pool));
     memory_ = send.pool->memory;
-    const bool readable = outlet_.Introduce(send.pool);
-    wire::Ready& ready = *outlet_.link_.Post().mutable_ready();
-    ready.set_transfer(transfer_);
-    ready.set_pool(send.pool->id);
-    if (readable) Encode(*send.placement, *ready.mutable_placement());
+    PostReady(send, steps);
     return absl::OkStatus();
   }
+
+  void Publish(const Request& send, Step step) override { PostReady(send, {&step, 1}); }
 
   void Commit(const std::string& attachment) override {
     wire::Commit& commit = *outlet_.link_.Post().mutable_commit();
@@ -89,6 +80,21 @@ class Outlet::Delivery final : public Taker {
   }
 
  private:
+  void PostReady(const Request& send, std::span<const Step> steps) {
+    const bool readable = outlet_.Introduce(send.pool);
+    wire::Ready& ready = *outlet_.link_.Post().mutable_ready();
+    ready.set_transfer(transfer_);
+    ready.set_pool(send.pool->id);
+    for (const Step step : steps) {
+      wire::Ready::Step& encoded = *ready.add_steps();
+      encoded.set_layers(step.layers);
+      encoded.set_tokens(step.tokens);
+    }
+    if (std::exchange(placement_, send.placement) == send.placement) return;
+    end_ = std::make_shared<const RouteEnd>(bound_, placement_, prefix_);
+    if (readable) Encode(*placement_, *ready.mutable_placement());
+  }
+
   void Close() {
     offer_.reset();
     outlet_.deliveries_.extract(transfer_);
@@ -100,7 +106,9 @@ class Outlet::Delivery final : public Taker {
   int64_t prefix_;
   std::shared_ptr<KnownRoute> route_;
   std::shared_ptr<Offer> offer_;
-  std::optional<RouteEnd> end_;
+  std::shared_ptr<const BoundRoute> bound_;
+  std::shared_ptr<const Placement> placement_;
+  std::shared_ptr<const RouteEnd> end_;
   std::vector<Memory> memory_;
 };
 
@@ -175,38 +183,39 @@ absl::Status Outlet::OnPull(const wire::Pull& pull) {
   std::vector<kernels::Box> boxes;
   for (const wire::Pull::Span& message : pull.spans()) {
     const Span span = Decode(message);
-    if (!delivery->end().Contains(span)) return Violation("a credit for what was not offered");
+    if (!delivery->IsPublished(span)) return Violation("a credit for what was not offered");
     if (boxes.empty()) chunk.memory = delivery->MemoryOf(span);
     const int64_t offset = NextSpanOffset(chunk.bytes);
-    chunk.bytes = offset + delivery->end().Bytes(span);
+    chunk.bytes = offset + delivery->end()->Bytes(span);
     if (chunk.bytes > kSlotBytes || chunk.memory != delivery->MemoryOf(span) ||
         !CanCarry(chunk.wire, chunk.memory)) {
       return Violation("a credit that fits no slot");
     }
-    boxes.push_back(delivery->end().Gather(span, offset));
+    boxes.push_back(delivery->end()->Gather(span, offset));
   }
-  context_.send_slots.Request(
-      std::string(link_.peer().instance()), weak_from_this(),
-      [this, delivery, boxes = std::move(boxes), chunk](Slots::Lease lease) mutable {
-        chunk.slot = lease->slot;
-        Gather(delivery, std::move(boxes), chunk, std::move(lease));
-      });
+  context_.send_slots.Request(std::string(link_.peer().instance()), weak_from_this(),
+                              [this, delivery, end = delivery->end(), boxes = std::move(boxes),
+                               chunk](Slots::Lease lease) mutable {
+                                chunk.slot = lease->slot;
+                                Gather(delivery, end, std::move(boxes), chunk, std::move(lease));
+                              });
   return absl::OkStatus();
 }
 
-void Outlet::Gather(const std::shared_ptr<Delivery>& delivery, std::vector<kernels::Box> boxes,
+void Outlet::Gather(const std::shared_ptr<Delivery>& delivery,
+                    const std::shared_ptr<const RouteEnd>& end, std::vector<kernels::Box> boxes,
                     Chunk chunk, Slots::Lease lease) {
   const Chunk nothing{.id = chunk.id, .wire = chunk.wire};
   if (delivery->offer() == nullptr) return Answer(nothing, nullptr);
-  context_.io.Gather(std::move(boxes), chunk,
-                     [outlet = weak_from_this(), delivery, chunk, nothing, lease = std::move(lease),
-                      pages = delivery->offer()->HoldPages()](const absl::Status& status) {
-                       const std::shared_ptr<Outlet> self = outlet.lock();
-                       if (self == nullptr) return;
-                       if (!status.ok() && delivery->offer() != nullptr)
-                         delivery->offer()->Fail(status);
-                       self->Answer(delivery->offer() != nullptr ? chunk : nothing, lease);
-                     });
+  context_.io.Gather(
+      std::move(boxes), chunk,
+      [outlet = weak_from_this(), delivery, end, chunk, nothing, lease = std::move(lease),
+       pages = delivery->offer()->HoldPages()](const absl::Status& status) {
+        const std::shared_ptr<Outlet> self = outlet.lock();
+        if (self == nullptr) return;
+        if (!status.ok() && delivery->offer() != nullptr) delivery->offer()->Fail(status);
+        self->Answer(delivery->offer() != nullptr ? chunk : nothing, lease);
+      });
 }
 
 void Outlet::Answer(const Chunk& chunk, Slots::Lease lease) {
@@ -222,7 +231,7 @@ absl::Status Outlet::OnAllRead(uint64_t transfer) {
   const std::shared_ptr<Delivery> delivery = Find(transfer);
   if (delivery == nullptr) return absl::OkStatus();
   if (!delivery->is_open()) return Violation("pages were read before they were ready");
-  delivery->offer()->OnAllRead(link_.peer().rank(), delivery->end().TotalBytes());
+  delivery->offer()->OnAllRead(link_.peer().rank(), delivery->end()->TotalBytes());
   return absl::OkStatus();
 }
 

@@ -35,8 +35,8 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   std::shared_ptr<Delivery> Find(uint64_t transfer) const;
   // Describes the pool, if that is news. Returns whether the receiver can read it by itself.
   bool Introduce(const std::shared_ptr<const LocalPool>& pool);
-  void Gather(const std::shared_ptr<Delivery>& delivery, std::vector<kernels::Box> boxes,
-              Chunk chunk, Slots::Lease lease);
+  void Gather(const std::shared_ptr<Delivery>& delivery, const std::shared_ptr<const RouteEnd>& end,
+              std::vector<kernels::Box> boxes, Chunk chunk, Slots::Lease lease);
   void Answer(const Chunk& chunk, Slots::Lease lease);
   void Refuse(uint64_t transfer, const absl::Status& error);
 

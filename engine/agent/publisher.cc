@@ -1,0 +1,109 @@
+#include "kvhaul/publisher.h"
+
+#include <algorithm>
+
+#include "base/status_macros.h"
+#include "engine/agent/board.h"
+#include "engine/agent/handles.h"
+
+namespace kvhaul {
+
+using engine::Invalid;
+using engine::Node;
+using engine::Placement;
+using engine::ToPublic;
+
+namespace {
+
+int EndOfLayers(const Layout& layout) {
+  int end = 0;
+  for (const Group& group : layout.groups) {
+    for (const Field& field : group.fields) {
+      if (!field.planes.empty()) end = std::max(end, field.planes.back().layer + 1);
+    }
+  }
+  return end;
+}
+
+}  // namespace
+
+struct Publisher::Impl {
+  ~Impl() {
+    board->Finish();
+    runtime->RemoveBoard(*board);
+  }
+
+  absl::StatusOr<std::shared_ptr<const Placement>> Extend(const Entry& entry) const;
+  absl::Status Begin(std::span<const Entry> batch, Stream stream) const;
+
+  std::shared_ptr<engine::Runtime> runtime;
+  uint64_t pool;
+  std::shared_ptr<const Layout> layout;
+  std::unique_ptr<engine::Board> board;
+};
+
+absl::StatusOr<std::shared_ptr<const Placement>> Publisher::Impl::Extend(const Entry& entry) const {
+  const Transfer::Impl& send = *entry.send.impl_;
+  const std::shared_ptr<const Placement> before = send.record->streamed_pages.load();
+  if (send.runtime != runtime || send.record->pool != pool || before == nullptr) {
+    return Invalid("it is not a streamed send from the publisher's pool");
+  }
+  KVHAUL_ASSIGN_OR_RETURN(Placement after, engine::PlaceFurther(*layout, *before, entry.computed));
+  return std::make_shared<const Placement>(std::move(after));
+}
+
+absl::Status Publisher::Impl::Begin(std::span<const Entry> batch, Stream stream) const {
+  engine::Board::Pass pass;
+  std::vector<std::shared_ptr<const Placement>> placements;
+  for (const Entry& entry : batch) {
+    const engine::Record& record = *entry.send.impl_->record;
+    auto placement = Extend(entry);
+    if (!placement.ok()) return engine::Within(placement.status(), record.key().ToString());
+    placements.push_back(*std::move(placement));
+    pass.tokens_by_send.emplace_back(record.id(), entry.computed.tokens);
+  }
+  auto sorted = pass.tokens_by_send;
+  std::ranges::sort(sorted);
+  if (std::ranges::adjacent_find(sorted, {}, [](const auto& entry) { return entry.first; }) !=
+      sorted.end()) {
+    return Invalid("a send is in the batch twice");
+  }
+  KVHAUL_ASSIGN_OR_RETURN(pass.number, board->Begin(stream));
+  for (size_t i = 0; i < batch.size(); ++i)
+    batch[i].send.impl_->record->streamed_pages = placements[i];
+  return runtime->Post([&board = *board, pass = std::move(pass),
+                        placements = std::move(placements)](Node& node) mutable {
+    for (size_t i = 0; i < placements.size(); ++i)
+      node.Extend(pass.tokens_by_send[i].first, std::move(placements[i]));
+    board.Add(std::move(pass));
+  });
+}
+
+Result<Publisher> Agent::NewPublisher(const Pool& pool) {
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckOwner(pool.impl_, *impl_->runtime, "pool")));
+  const engine::RegisteredPool& registered = *pool.impl_->pool;
+  std::optional<int> gpu = registered.backing.gpu;
+  if (!gpu && std::ranges::count(registered.memory, Memory::kPinned) != 0)
+    gpu = transport::CurrentGpu().value_or(0);
+  KVHAUL_ASSIGN_OR_RETURN(auto board,
+                          ToPublic(engine::Board::Create(gpu, EndOfLayers(*registered.layout))));
+  impl_->runtime->AddBoard(*board);
+  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered.id,
+                                                     registered.layout, std::move(board)));
+}
+
+Publisher::Publisher(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Publisher::Publisher(Publisher&&) noexcept = default;
+Publisher& Publisher::operator=(Publisher&&) noexcept = default;
+Publisher::~Publisher() = default;
+
+Status Publisher::Begin(std::span<const Entry> batch, Stream stream) {
+  return ToPublic(impl_->Begin(batch, stream));
+}
+
+Status Publisher::Publish(int layer, Stream stream) {
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layout->layers)));
+  return ToPublic(impl_->board->Mark(layer + 1, stream));
+}
+
+}  // namespace kvhaul
