@@ -4,6 +4,7 @@ bundle(
     name = "bundle",
     command = "//:kvhaul",
     examples = [
+        "//examples:hello_transfer",
         "//examples:custom_layout",
     ],
     tests = [

@@ -140,11 +140,8 @@ void Worker::Run() {
       last_busy = now;
     } else if (due <= now || unsignalled_ > 0 || now - last_busy < SpinTime()) {
       sched_yield();
-    } else if (deaf_endpoints_ > 0) {
-      Sleep(std::min(
-          {due - now, (now - last_busy) / 4, Clock::duration(std::chrono::milliseconds(5))}));
     } else {
-      Sleep(due - now);
+      Sleep(std::min(due - now, LongestSleep(now - last_busy)));
     }
   }
 }
@@ -168,6 +165,14 @@ Worker::Clock::time_point Worker::CloseOverdue(Clock::time_point now) {
     if (const std::shared_ptr<Endpoint> endpoint = weak.lock()) endpoint->Close();
   }
   return Clock::time_point::max();
+}
+
+// UCX can have work left, as while an endpoint is wired up, that it sends no event for. So a sleep
+// is no longer than the quiet before it.
+Worker::Clock::duration Worker::LongestSleep(Clock::duration quiet) const {
+  using std::chrono::microseconds;
+  return std::clamp<Clock::duration>(quiet, microseconds(200),
+                                     microseconds(deaf_endpoints_ > 0 ? 5'000 : 1'000'000));
 }
 
 void Worker::Sleep(Clock::duration longest) {

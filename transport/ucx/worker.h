@@ -65,6 +65,7 @@ class Worker {
   void Run();
   bool RunTasks();
   Clock::time_point CloseOverdue(Clock::time_point now);
+  Clock::duration LongestSleep(Clock::duration quiet) const;
   void Sleep(Clock::duration longest);
 
   std::shared_ptr<UcxContext> context_;
