@@ -5,3 +5,7 @@ dependencies:
   - clang-22  # For its built-in headers.
   - buildifier
   - shellcheck
+  - ruff 0.16.*
+  - mypy 1.20.*
+  - numpy  # These two for their types.
+  - matplotlib-base
