@@ -24,6 +24,7 @@ class Command {
     std::string name;
     std::string summary;  // Without one, the help does not list the command.
     std::vector<Flag> flags;
+    std::string parent;  // The command that this one follows, as "bench" in `kvhaul bench copy`.
   };
 
   virtual ~Command() = default;

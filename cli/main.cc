@@ -9,11 +9,13 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
 #include "cli/command.h"
+#include "cli/copy/copy.h"
 #include "cli/doctor/doctor.h"
 #include "cli/plan/plan.h"
 #include "cli/startup.h"
@@ -21,12 +23,10 @@
 namespace kvhaul::cli {
 namespace {
 
+// Parents come before their children.
 auto AllCommands() {
   return std::array{
-      NewBenchCommand(),
-      NewPlanCommand(),
-      NewDoctorCommand(),
-      NewRankCommand(),
+      NewBenchCommand(), NewCopyCommand(), NewPlanCommand(), NewDoctorCommand(), NewRankCommand(),
   };
 }
 
@@ -58,6 +58,10 @@ Result<Report> Run(Command& command, const CLI::App& parsed, bool json) {
   if (directory != nullptr && chdir(directory) != 0) {
     return SystemError(Code::kInvalidArgument, "cannot enter BUILD_WORKING_DIRECTORY");
   }
+  for (const CLI::Option* option : parsed.get_parent()->parse_order()) {
+    if (option->get_name() == "--json") continue;
+    return Invalid(option->get_name(), " is not a flag of ", parsed.get_name());
+  }
   for (const Flag& flag : command.Describe().flags) {
     for (const std::string& value : parsed.get_option(flag.name)->results()) {
       KVHAUL_RETURN_IF_ERROR(Within(flag.set(value), flag.name));
@@ -70,9 +74,12 @@ int Main(std::span<char*> arguments) {
   CLI::App app("Moves KV cache and recurrent state from prefill ranks to decode ranks.", "kvhaul");
   app.require_subcommand(0, 1)->allow_extras();
   const auto commands = AllCommands();
+  std::vector<const CLI::App*> parsers;
   for (const std::unique_ptr<Command>& command : commands) {
     const Command::Usage usage = command->Describe();
-    CLI::App* parser = app.add_subcommand(usage.name, usage.summary);
+    CLI::App* parent = usage.parent.empty() ? &app : app.get_subcommand(usage.parent);
+    CLI::App* parser = parent->add_subcommand(usage.name, usage.summary);
+    parsers.push_back(parser);
     if (usage.summary.empty()) parser->group("");
     for (const Flag& flag : usage.flags) {
       parser->add_option(flag.name)->description(flag.help)->type_name(flag.value);
@@ -92,9 +99,8 @@ int Main(std::span<char*> arguments) {
   if (const auto unknown = app.remaining(/*recurse=*/true); !unknown.empty()) {
     return Finish(Invalid("unknown argument ", Quoted(unknown.front()), " (see --help)"), json);
   }
-  for (const std::unique_ptr<Command>& command : commands) {
-    const CLI::App& parsed = *app.get_subcommand(command->Describe().name);
-    if (parsed.parsed()) return Finish(Run(*command, parsed, json), json);
+  for (size_t i = commands.size(); i-- > 0;) {
+    if (parsers[i]->parsed()) return Finish(Run(*commands[i], *parsers[i], json), json);
   }
   std::cerr << app.help();
   return Finish(Invalid("name a subcommand"), json);

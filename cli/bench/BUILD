@@ -1,6 +1,9 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-package(default_visibility = ["//tests/cli:__pkg__"])
+package(default_visibility = [
+    "//cli/copy:__pkg__",
+    "//tests/cli:__pkg__",
+])
 
 cc_library(
     name = "bench",
@@ -96,6 +99,16 @@ cc_library(
 )
 
 cc_library(
+    name = "cuda_handles",
+    hdrs = ["cuda_handles.h"],
+    deps = [
+        ":cuda_status",
+        "//base:status_macros",
+        "@conda//:cudart",
+    ],
+)
+
+cc_library(
     name = "cuda_status",
     hdrs = ["cuda_status.h"],
     deps = [
@@ -149,6 +162,11 @@ cc_library(
 )
 
 cc_library(
+    name = "median",
+    hdrs = ["median.h"],
+)
+
+cc_library(
     name = "options",
     srcs = ["options.cc"],
     hdrs = ["options.h"],
@@ -180,6 +198,12 @@ cc_library(
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
     deps = ["//engine"],
+)
+
+cc_library(
+    name = "progress_bar",
+    hdrs = ["progress_bar.h"],
+    deps = ["@conda//:absl"],
 )
 
 cc_library(
@@ -228,7 +252,6 @@ cc_library(
     srcs = [
         "decode_side.cc",
         "prefill_side.cc",
-        "progress_bar.h",
         "steps.h",
     ],
     hdrs = ["sides.h"],
@@ -238,6 +261,7 @@ cc_library(
         ":coordinator",
         ":job",
         ":link",
+        ":progress_bar",
         ":schedule",
         ":summary",
         ":tally",

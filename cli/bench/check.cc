@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <future>
 #include <numeric>
 #include <ranges>
 #include <string_view>
@@ -103,74 +104,114 @@ std::vector<Slot> LiveSlots(const Group& group, const Selection& selection) {
   return slots;
 }
 
-}  // namespace
-
-Checker::Checker(Layout layout, HostBuffers buffers, Background background)
-    : layout_(std::move(layout)),
-      buffers_(std::move(buffers)),
-      background_(static_cast<uint8_t>(background)) {
-  for (const auto* list : {&buffers_.kv, &buffers_.state}) {
-    for (std::span<uint8_t> buffer : *list) std::memset(buffer.data(), background_, buffer.size());
+// One thread's part of the work.
+struct Share {
+  // Where it begins and ends among `items`.
+  std::pair<size_t, size_t> Of(size_t items) const {
+    return {items * index / count, items * (index + 1) / count};
   }
+
+  unsigned index = 0;
+  unsigned count = 1;
+};
+
+int64_t SumOverShares(unsigned threads, const std::function<int64_t(Share)>& work) {
+  std::vector<std::future<int64_t>> others;
+  for (unsigned i = 1; i < threads; ++i) {
+    others.push_back(std::async(std::launch::async, work, Share{i, threads}));
+  }
+  int64_t sum = work({0, threads});
+  for (std::future<int64_t>& other : others) sum += other.get();
+  return sum;
 }
 
+}  // namespace
+
 template <typename Visitor>
-void Checker::ForEachRun(int64_t request, const Selection& selection, Visitor visit) {
+int64_t Checker::SumOverRuns(int64_t request, const Selection& selection, Visitor visit) {
+  int64_t total = 0;
   for (const Group& group : layout_.groups) {
     const std::vector<Slot> slots = LiveSlots(group, selection);
     const auto& buffers = group.state ? buffers_.state : buffers_.kv;
     for (const Field& field : group.fields) {
       const RowShape shape = ShapeOf(field);
       const uint64_t field_hash = Mix(Mix(Mix(0, request), group.name), field.name);
-      for (const Plane& plane : field.planes) {
-        const uint64_t plane_hash = Mix(field_hash, plane.layer);
-        for (const Slot& slot : slots) {
-          const uint64_t row_hash = Mix(plane_hash, slot.position);
+      total += SumOverShares(threads_, [&](Share share) {
+        int64_t sum = 0;
+        for (auto [i, end] = share.Of(field.planes.size() * slots.size()); i < end; ++i) {
+          const Plane& plane = field.planes[i / slots.size()];
+          const Slot& slot = slots[i % slots.size()];
+          const uint64_t row_hash = Mix(Mix(field_hash, plane.layer), slot.position);
           const int64_t row =
               plane.offset + slot.page * field.page_stride + slot.row * field.slot_stride;
           for (const RowShape::Run& run : shape.runs) {
-            visit(row_hash, run.index,
-                  buffers[plane.buffer].subspan(row + run.offset, shape.run_bytes));
+            sum += visit(row_hash, run.index,
+                         buffers[plane.buffer].subspan(row + run.offset, shape.run_bytes));
           }
+        }
+        return sum;
+      });
+    }
+  }
+  return total;
+}
+
+template <typename Visitor>
+int64_t Checker::SumOverBlocks(Visitor visit) {
+  return SumOverShares(threads_, [&](Share share) {
+    int64_t sum = 0;
+    for (const auto* list : {&buffers_.kv, &buffers_.state}) {
+      for (std::span<uint8_t> buffer : *list) {
+        for (auto [at, end] = share.Of(buffer.size()); at < end; at += kBlockBytes) {
+          sum += visit(buffer.subspan(at, std::min(kBlockBytes, end - at)));
         }
       }
     }
-  }
+    return sum;
+  });
+}
+
+Checker::Checker(Layout layout, HostBuffers buffers, Background background, unsigned threads)
+    : layout_(std::move(layout)),
+      buffers_(std::move(buffers)),
+      background_(static_cast<uint8_t>(background)),
+      threads_(threads) {
+  SumOverBlocks([&](std::span<uint8_t> block) {
+    std::memset(block.data(), background_, block.size());
+    return 0;
+  });
 }
 
 void Checker::Fill(int64_t request, const Selection& selection) {
-  ForEachRun(request, selection, Generate);
+  SumOverRuns(request, selection, [](uint64_t row_hash, uint64_t index, std::span<uint8_t> run) {
+    Generate(row_hash, index, run);
+    return 0;
+  });
 }
 
 int64_t Checker::VerifyAndErase(int64_t request, const Selection& selection) {
-  int64_t wrong = 0;
-  Block expected;
-  ForEachRun(request, selection, [&](uint64_t row_hash, uint64_t index, std::span<uint8_t> run) {
+  const auto verify = [&](uint64_t row_hash, uint64_t index, std::span<uint8_t> run) {
+    int64_t wrong = 0;
+    Block expected;
     for (size_t at = 0; at < run.size(); at += kBlockBytes) {
       const std::span<uint8_t> block = run.subspan(at, std::min(kBlockBytes, run.size() - at));
       Generate(row_hash, index + at, std::span(expected).first(block.size()));
       wrong += CountDifferences(block, expected);
       std::memset(block.data(), background_, block.size());
     }
-  });
-  return wrong;
+    return wrong;
+  };
+  return SumOverRuns(request, selection, verify);
 }
 
 int64_t Checker::SweepStrays() {
-  int64_t strays = 0;
   Block expected;
   expected.fill(background_);
-  for (const auto* list : {&buffers_.kv, &buffers_.state}) {
-    for (std::span<uint8_t> buffer : *list) {
-      for (size_t at = 0; at < buffer.size(); at += kBlockBytes) {
-        const auto block = buffer.subspan(at, std::min(kBlockBytes, buffer.size() - at));
-        const int64_t found = CountDifferences(block, expected);
-        if (found > 0) std::memset(block.data(), background_, block.size());
-        strays += found;
-      }
-    }
-  }
-  return strays;
+  return SumOverBlocks([&](std::span<uint8_t> block) {
+    const int64_t found = CountDifferences(block, expected);
+    if (found > 0) std::memset(block.data(), background_, block.size());
+    return found;
+  });
 }
 
 }  // namespace kvhaul::cli

@@ -27,8 +27,8 @@ class Checker {
   // is missing or out of place can pass by chance.
   enum class Background : uint8_t { kSource = 0x5A, kDestination = 0xC4 };
 
-  // Paints the buffers with the background.
-  Checker(Layout layout, HostBuffers buffers, Background background);
+  // Paints the buffers with the background. This and every method share their work among `threads`.
+  Checker(Layout layout, HostBuffers buffers, Background background, unsigned threads = 1);
 
   void Fill(int64_t request, const Selection& selection);
   // Counts the wrong bytes of a request, and returns its rows to the background.
@@ -37,12 +37,16 @@ class Checker {
   int64_t SweepStrays();
 
  private:
+  // Both call `visit` from several threads, and add up what it returns.
   template <typename Visitor>
-  void ForEachRun(int64_t request, const Selection& selection, Visitor visit);
+  int64_t SumOverRuns(int64_t request, const Selection& selection, Visitor visit);
+  template <typename Visitor>
+  int64_t SumOverBlocks(Visitor visit);
 
   Layout layout_;
   HostBuffers buffers_;
   uint8_t background_;
+  unsigned threads_;
 };
 
 }  // namespace kvhaul::cli

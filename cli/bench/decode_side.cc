@@ -83,7 +83,7 @@ class DecodeSide {
   }
 
   Status ReceiveRounds() {
-    const ProgressBar bar(job_.requests, job_.progress);
+    const ProgressBar bar(job_.requests, job_.progress, "requests");
     for (const Round& round : job_.schedule.rounds) {
       bar.Show(tally_.requests());
       KVHAUL_ASSIGN_OR_RETURN(const auto outcomes, Receive(round));

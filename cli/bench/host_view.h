@@ -15,7 +15,8 @@ namespace kvhaul::cli {
 // in step by plain cudaMemcpy, so that the check does not rest on the kernels that it checks.
 class HostView {
  public:
-  explicit HostView(const Pool& pool);
+  // The shadow lies in `scratch` as far as that reaches, and otherwise in memory of its own.
+  explicit HostView(const Pool& pool, std::span<uint8_t> scratch = {});
 
   const HostBuffers& buffers() const { return buffers_; }
 
@@ -26,11 +27,14 @@ class HostView {
  private:
   struct Shadow {
     void* device = nullptr;
-    std::vector<uint8_t> host;
+    std::span<uint8_t> host;
   };
 
+  std::span<uint8_t> Take(size_t bytes);
   std::vector<std::span<uint8_t>> View(const Buffers& buffers, Memory memory);
 
+  std::span<uint8_t> scratch_;  // What is left of it.
+  std::vector<std::vector<uint8_t>> owned_;
   std::vector<Shadow> shadows_;
   HostBuffers buffers_;
 };

@@ -25,11 +25,6 @@ Status CheckCombination(const BenchOptions& options) {
   if (options.role == Role::kPrefill && !options.listen) {
     return Invalid("--role prefill needs --listen HOST:PORT");
   }
-  if (options.role == Role::kPrefill && options.deployment.prefill.ranks() > 1 &&
-      (options.listen->host == "0.0.0.0" || options.listen->host == "::")) {
-    return Invalid("--listen ", options.listen->ToString(),
-                   " does not say where decode finds the other prefill ranks; name one interface");
-  }
   if (options.role == Role::kDecode && !options.peer) {
     return Invalid("--role decode needs --peer HOST:PORT");
   }
