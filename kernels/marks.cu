@@ -5,12 +5,14 @@
 namespace kvhaul::kernels {
 namespace {
 
-__global__ void SetPassKernel(uint64_t* current_pass, uint64_t pass) { *current_pass = pass; }
+__global__ void SetPassKernel(uint64_t* current_pass, uint64_t pass) {
+  *current_pass = Mark(pass, 0);
+}
 
-__global__ void MarkKernel(const uint64_t* current_pass, volatile uint64_t* ring, uint32_t steps) {
-  const uint64_t pass = *current_pass;
+__global__ void MarkKernel(uint64_t* current_pass, volatile uint64_t* ring, uint32_t steps) {
+  const uint64_t mark = *current_pass = Advanced(*current_pass, steps);
   __threadfence_system();
-  ring[pass % kMarkRingWords] = Mark(pass, steps);
+  ring[(mark >> kStepBits) % kMarkRingWords] = mark;
 }
 
 template <typename Kernel, typename... Arguments>
@@ -25,8 +27,7 @@ cudaError_t SetPass(uint64_t* current_pass, uint64_t pass, cudaStream_t stream) 
   return LaunchOneThread(SetPassKernel, stream, current_pass, pass);
 }
 
-cudaError_t MarkSteps(const uint64_t* current_pass, uint64_t* ring, uint32_t steps,
-                      cudaStream_t stream) {
+cudaError_t MarkSteps(uint64_t* current_pass, uint64_t* ring, uint32_t steps, cudaStream_t stream) {
   return LaunchOneThread(MarkKernel, stream, current_pass, ring, steps);
 }
 

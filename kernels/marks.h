@@ -15,10 +15,15 @@ inline constexpr int kStepBits = 16;
 
 constexpr uint64_t Mark(uint64_t pass, uint32_t steps) { return pass << kStepBits | steps; }
 
-// `current_pass` is in device memory, and `ring` in pinned memory.
+// A mark never falls, even if a graph is replayed.
+constexpr uint64_t Advanced(uint64_t mark, uint32_t steps) {
+  const uint64_t next = Mark(mark >> kStepBits, steps);
+  return next > mark ? next : mark;
+}
+
+// `current_pass` is the latest mark, in device memory, and `ring` in pinned memory.
 cudaError_t SetPass(uint64_t* current_pass, uint64_t pass, cudaStream_t stream);
-cudaError_t MarkSteps(const uint64_t* current_pass, uint64_t* ring, uint32_t steps,
-                      cudaStream_t stream);
+cudaError_t MarkSteps(uint64_t* current_pass, uint64_t* ring, uint32_t steps, cudaStream_t stream);
 
 }  // namespace kvhaul::kernels
 

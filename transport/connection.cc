@@ -103,15 +103,19 @@ void Connection::AdoptLane(const std::shared_ptr<Endpoint>& lane) {
 void Connection::DialLanes() {
   if (!lanes_.empty() || !dialled_) return;
   for (size_t i = 0; i < std::min(lane_ports_.size(), network_.lanes_.size()); ++i) {
+    const Address address = dialled_->WithPort(lane_ports_[i]);
     const auto lane = lanes_.emplace_back(std::make_shared<Endpoint>(*network_.lanes_[i]));
     lane->handlers().chunk = [landings = landings_](uint64_t id) { return landings->Take(id); };
-    lane->handlers().closed = [&network = network_,
-                               weak = weak_from_this()](const absl::Status& cause) {
+    lane->handlers().closed = [&network = network_, weak = weak_from_this(),
+                               address](const absl::Status& why) {
+      const absl::Status cause(
+          why.code(),
+          absl::StrCat("its data lane at ", address.name().ToString(), ": ", why.message()));
       network.Post([weak, cause] {
         if (const std::shared_ptr<Connection> self = weak.lock()) self->Lose(cause);
       });
     };
-    lane->worker().Post([lane, address = dialled_->WithPort(lane_ports_[i]), ticket = ticket_] {
+    lane->worker().Post([lane, address, ticket = ticket_] {
       lane->Send(kLanes, ticket);
       lane->Dial(address);
     });

@@ -47,8 +47,9 @@ absl::Status Board::Mark(int layers, cudaStream_t stream) {
   auto* const ring = static_cast<uint64_t*>(ring_->region().data());
   if (gpu_)
     return OnGpu(
-        [&](const uint64_t* current) { return kernels::MarkSteps(current, ring, layers, stream); });
-  WordOf(last_begun_).store(kernels::Mark(last_begun_, layers), std::memory_order_release);
+        [&](uint64_t* current) { return kernels::MarkSteps(current, ring, layers, stream); });
+  const std::atomic_ref<uint64_t> word = WordOf(last_begun_);
+  word = std::max<uint64_t>(word, kernels::Mark(last_begun_, layers));
   return absl::OkStatus();
 }
 

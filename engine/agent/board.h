@@ -18,7 +18,7 @@ namespace kvhaul::engine {
 //
 // A captured graph cannot know its batch. So Begin leaves the number of the pass in device memory,
 // and each mark copies that number, with its layer, into the pass's word in host memory. A replay
-// without a Begin only repeats what is known.
+// of a finished pass changes nothing.
 class Board {
  public:
   struct Pass {

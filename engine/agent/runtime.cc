@@ -104,7 +104,10 @@ absl::Status Runtime::UseGpu(int ordinal) {
     return Invalid("the pool is on GPU ", ordinal, ", but this agent serves GPU ", gpu_.load());
   KVHAUL_ASSIGN_OR_RETURN(auto gpu, Gpu::Create(ordinal, network_->context(), io_->host_ring()));
   gpu_ = ordinal;
-  return Post([this, gpu = std::move(gpu)](Node&) mutable { io_->SetGpu(std::move(gpu)); });
+  return Post([this, gpu = std::move(gpu)](Node& node) mutable {
+    io_->SetGpu(std::move(gpu));
+    node.OnGpuAdded();
+  });
 }
 
 void Runtime::Unregister(uint64_t pool) {

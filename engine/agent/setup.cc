@@ -35,7 +35,8 @@ absl::StatusOr<HostPort> AdvertisedAddress(const AgentOptions& options, const Ad
     name = {given.host, given.port != 0 ? given.port : name.port};
   } else if (bound.is_wildcard() && !options.leader.empty()) {
     KVHAUL_ASSIGN_OR_RETURN(const Address local, TowardsLeader(options));
-    name.host = local.name().host;
+    // A wildcard tells receivers to look on the leader's host.
+    if (!local.is_loopback()) name.host = local.name().host;
   }
   return name;
 }

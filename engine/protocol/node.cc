@@ -21,6 +21,10 @@ void Node::Close() {
   peers_.clear();
 }
 
+void Node::OnGpuAdded() {
+  for (const auto& [id, peer] : peers_) peer.remote->OnGpuAdded();
+}
+
 void Node::RemovePool(const LocalPool& pool, const absl::Status& cause) {
   offers_.FailSends(pool, cause);
   server_->RemovePool(pool);

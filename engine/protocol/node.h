@@ -30,6 +30,7 @@ class Node {
   void Accept(std::unique_ptr<Channel> channel);
   void Close();
 
+  void OnGpuAdded();
   void AddPool(const LocalPool& pool) { server_->AddPool(pool); }
   // Fails its transfers. The node's references to it go once nothing can touch it.
   void RemovePool(const LocalPool& pool, const absl::Status& cause);

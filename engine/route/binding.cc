@@ -62,6 +62,7 @@ absl::StatusOr<BoundRoute::BoundPiece> BoundRoute::BindPiece(const Piece& piece,
     return NotHeld(piece, "tokens");
 
   BoundPiece bound{.group = static_cast<size_t>(group - layout.groups.data()),
+                   .layers = piece.layers,
                    .other_rows = RowShard(other_tokens, group->tokens_per_slot),
                    .shape = {.planes = std::ssize(piece.layers), .run_bytes = SizeOf(field->dtype)},
                    .side = {.page_rows = group->page_size,
@@ -148,6 +149,16 @@ int64_t RouteEnd::RowsBefore(int piece, int64_t tokens) const {
 Span RouteEnd::Whole(int piece) const {
   const BoundRoute::BoundPiece& bound = route_->pieces_[piece];
   return {piece, {0, bound.shape.planes}, {0, rows_[bound.group].count}};
+}
+
+Span RouteEnd::Part(int piece, Range layers, Range tokens) const {
+  const std::span<const int> own = route_->layers(piece);
+  const auto position = [&](int64_t layer) {
+    return std::ranges::lower_bound(own, layer) - own.begin();
+  };
+  return {piece,
+          {position(layers.begin), position(layers.end)},
+          {RowsBefore(piece, tokens.begin), RowsBefore(piece, tokens.end)}};
 }
 
 bool RouteEnd::Contains(const Span& span) const {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,6 +38,7 @@ class BoundRoute {
   int pieces() const { return pieces_.size(); }
   // The index of the piece's group in this end's layout.
   size_t group(int piece) const { return pieces_[piece].group; }
+  std::span<const int> layers(int piece) const { return pieces_[piece].layers; }
   int64_t row_bytes(int piece) const { return pieces_[piece].shape.row_bytes(); }
 
  private:
@@ -44,6 +46,7 @@ class BoundRoute {
 
   struct BoundPiece {
     size_t group;
+    std::vector<int> layers;
     RowShard other_rows;
     kernels::Box shape;             // Its planes, dimensions and element; no rows or sides.
     kernels::Side side;             // Without its tables.
@@ -72,6 +75,8 @@ class RouteEnd {
   int64_t RowsBefore(int piece, int64_t tokens) const;
   // All of a piece that the placement reaches.
   Span Whole(int piece) const;
+  // What a piece gains in some layers when they go from `tokens.begin` to `tokens.end`.
+  Span Part(int piece, Range layers, Range tokens) const;
   bool Contains(const Span& span) const;
   int64_t Bytes(const Span& span) const;
   int64_t TotalBytes() const;

@@ -85,6 +85,23 @@ TEST_F(CudaPathChoice, MapsAPoolAtAnOddOffsetInALargerAllocation) {
   EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));
 }
 
+TEST_F(CudaPathChoice, MapsOnceTheReceiverHasGainedAGpu) {
+  const Request first{1, 100};
+  const Request second{2, 100};
+  Prefill& prefill = StartPrefill({});
+  setting_.to = Backing::kHost;
+  Decode& decode = StartDecode({});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  prefill.Do(Compute{first}, Compute{second}, Store{}, Offer{first}, Offer{second});
+  ASSERT_THAT(End(decode.Receive(peer, first)), IsOk());
+
+  decode.cache.emplace(decode.agent, Shape{}.OfRank(0), Backing::kDevice);
+  const Transfer receive = decode.Receive(peer, second);
+  Finish(decode, receive, second);
+  EXPECT_TRUE(decode.cache->IsAsExpected());
+  EXPECT_THAT(receive.stats().paths, ElementsAre(Took(Path::kMapped, "cuda_ipc")));
+}
+
 TEST_F(CudaPathChoice, MapsAPoolThatSpansSeveralVmmHandles) {
   setting_.from = setting_.to = Backing::kOwnVmm;
   EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));

@@ -29,6 +29,7 @@ cc_library(
 cc_library(
     name = "ucx",
     srcs = [
+        "async_pause.h",
         "context.cc",
         "endpoint.cc",
         "worker.cc",

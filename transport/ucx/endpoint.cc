@@ -79,8 +79,8 @@ void Endpoint::Open(ucp_ep_params_t params) {
   params.err_handler = {
       [](void* self, ucp_ep_h, ucs_status_t status) {
         auto& endpoint = *static_cast<Endpoint*>(self);
- // At once, since a send on an endpoint that failed while connecting never returns.
- endpoint.broken_ = true;
+        // At once, since a send on an endpoint that failed while connecting never returns.
+        endpoint.broken_ = true;
         endpoint.FailSoon(status == UCS_ERR_NOT_CONNECTED
                               ? absl::UnavailableError("nothing is listening there")
                               : UcxStatus(status, "the connection failed"));
@@ -122,7 +122,8 @@ Fabric Endpoint::fabric() const {
 void Endpoint::Send(uint32_t kind, std::string body) {
   if (state_ == State::kNew)
     unsent_.emplace_back(kind, std::move(body));
-  else if (usable()) SendNow(kind, std::move(body));
+  else if (usable())
+    SendNow(kind, std::move(body));
 }
 
 void Endpoint::SendNow(uint32_t kind, std::string body) {
@@ -133,8 +134,10 @@ void Endpoint::SendNow(uint32_t kind, std::string body) {
   params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
   params.flags = UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_EAGER;
   params.cb.send = Operation::OnSent;
-  Track(operation, ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
-                                   operation->body.data(), operation->body.size(), &params));
+  Track(operation, [&] {
+    return ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
+                           operation->body.data(), operation->body.size(), &params);
+  });
   Release(operation, UCS_OK);
 }
 
@@ -149,8 +152,10 @@ void Endpoint::SendChunk(uint64_t id, const Buffer& from, Completion done) {
   params.flags =
       UCP_AM_SEND_FLAG_REPLY | (bytes == 0 ? UCP_AM_SEND_FLAG_EAGER : UCP_AM_SEND_FLAG_RNDV);
   params.cb.send = Operation::OnSent;
-  Track(operation, ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
-                                   from.region.data(), bytes, &params));
+  Track(operation, [&] {
+    return ucp_am_send_nbx(handle_, kActiveMessageId, &operation->header, sizeof(Header),
+                           from.region.data(), bytes, &params);
+  });
   Release(operation, UCS_OK);
 }
 
@@ -167,8 +172,10 @@ void Endpoint::Read(const ReadBatch& batch, Completion done) {
     ucp_request_param_t params = ParamsFor(operation, read.to);
     params.cb.send = Operation::OnSent;
     operation->bytes += read.to.region.length;
-    Track(operation, ucp_get_nbx(handle_, read.to.region.data(), read.to.region.length, read.from,
-                                 operation->keys[read.key], &params));
+    Track(operation, [&] {
+      return ucp_get_nbx(handle_, read.to.region.data(), read.to.region.length, read.from,
+                         operation->keys[read.key], &params);
+    });
   }
   Release(operation, UCS_OK);
 }
@@ -220,8 +227,10 @@ ucs_status_t Endpoint::OnChunk(uint64_t id, void* data, size_t size, bool rendez
     worker_.CountUnsignalled(operation->unsignalled ? 1 : 0);
     ucp_request_param_t params = ParamsFor(operation, landing->buffer);
     params.cb.recv_am = Operation::OnReceived;
-    Track(operation,
-          ucp_am_recv_data_nbx(worker_.get(), data, landing->buffer.region.data(), size, &params));
+    Track(operation, [&] {
+      return ucp_am_recv_data_nbx(worker_.get(), data, landing->buffer.region.data(), size,
+                                  &params);
+    });
   }
   Release(operation, fits || size == 0 ? UCS_OK : UCS_ERR_MESSAGE_TRUNCATED);
   return UCS_OK;
@@ -232,10 +241,11 @@ Endpoint::Operation* Endpoint::NewOperation(size_t bytes, Completion done) {
   return new Operation{shared_from_this(), bytes, std::move(done)};
 }
 
-// A request that is over at once gets no callback.
-void Endpoint::Track(Operation* operation, ucs_status_ptr_t request) {
-  if (UCS_PTR_IS_ERR(request)) operation->status = UCS_PTR_STATUS(request);
-  if (UCS_PTR_IS_PTR(request)) ++operation->references;
+// Only a call that returns a request gets a callback, but that may come before it returns.
+void Endpoint::Track(Operation* operation, absl::FunctionRef<ucs_status_ptr_t()> call) {
+  ++operation->references;
+  ucs_status_ptr_t request = call();
+  if (!UCS_PTR_IS_PTR(request)) Release(operation, UCS_PTR_STATUS(request));
 }
 
 void Endpoint::Release(Operation* operation, ucs_status_t status) {
@@ -281,7 +291,7 @@ void Endpoint::Close(absl::Status cause) {
                                   .flags = UCP_EP_CLOSE_FLAG_FORCE,
                                   .cb = {.send = Operation::OnSent},
                                   .user_data = operation};
-    Track(operation, ucp_ep_close_nbx(handle_, &params));
+    Track(operation, [&] { return ucp_ep_close_nbx(handle_, &params); });
   }
   Release(operation, UCS_OK);
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "transport/ucx/context.h"
 
 namespace kvhaul::transport {
@@ -86,12 +87,12 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   struct Operation;
 
   bool usable() const { return state_ == State::kOpen && !broken_; }
- void Open(ucp_ep_params_t params);
+  void Open(ucp_ep_params_t params);
   void SendNow(uint32_t kind, std::string body);
   void OnMessage(uint64_t sequence, uint32_t kind, std::string body);
   ucs_status_t OnChunk(uint64_t id, void* data, size_t size, bool rendezvous);
   Operation* NewOperation(size_t bytes, Completion done);
-  void Track(Operation* operation, ucs_status_ptr_t request);
+  void Track(Operation* operation, absl::FunctionRef<ucs_status_ptr_t()> call);
   void Release(Operation* operation, ucs_status_t status);
   void SetDeaf(bool deaf);
   void FailSoon(absl::Status cause);
@@ -103,7 +104,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   ucp_ep_h handle_ = nullptr;
   absl::Status cause_;
   bool broken_ = false;  // UCX has given up on it.
- bool hanging_up_ = false;
+  bool hanging_up_ = false;
   bool deaf_ = false;
   std::vector<std::pair<uint32_t, std::string>> unsent_;
   uint64_t sent_ = 0;

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "base/status_macros.h"
+#include "transport/ucx/async_pause.h"
 
 namespace kvhaul::transport {
 
@@ -69,6 +70,10 @@ absl::Status Worker::Open(const Address& listen) {
       .sockaddr = {listen.get(), listen.length()},
       .conn_handler = {[](ucp_conn_request_h request, void* self) {
                          auto& worker = *static_cast<Worker*>(self);
+                         if (worker.stopping_) {
+                           ucp_listener_reject(worker.listener_, request);
+                           return;
+                         }
                          auto endpoint = std::make_shared<Endpoint>(worker);
                          worker.acceptor_(endpoint);
                          endpoint->Accept(request);
@@ -86,6 +91,8 @@ absl::Status Worker::Open(const Address& listen) {
 
 Worker::~Worker() {
   Stop();
+  // A socket that was accepted and has not yet spoken points at its listener until the worker goes.
+  const AsyncPause pause;
   if (listener_ != nullptr) ucp_listener_destroy(listener_);
   if (worker_ != nullptr) ucp_worker_destroy(worker_);
 }
@@ -104,7 +111,7 @@ void Worker::Stop() {
   if (!thread_.joinable()) return;
   Post([this] {
     stopping_ = true;
-    ucp_listener_destroy(std::exchange(listener_, nullptr));
+
     for (const auto& [handle, endpoint] : endpoints_) Post([endpoint] { endpoint->HangUp(); });
   });
   thread_.join();

@@ -29,7 +29,8 @@ class Publisher {
   Publisher& operator=(Publisher&&) noexcept;
   ~Publisher();
 
-  // Starts a forward pass. Call it outside any graph, before each pass that has such sends.
+  // Starts a forward pass. Call it outside any graph, before each pass that has such sends. If a
+  // pass is given up, cancel its sends: later calls of Publish could otherwise finish it.
   Status Begin(std::span<const Entry> batch, Stream stream = nullptr);
 
   // The pass has written this global layer and all before it. It may be captured in a CUDA graph,

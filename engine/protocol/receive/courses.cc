@@ -47,30 +47,20 @@ absl::Status Courses::Advance(Step step) {
   return absl::OkStatus();
 }
 
-Span Courses::SpanOf(int piece, Range layers, Range tokens) const {
-  const std::vector<int>& own = route_->route.pieces[piece].layers;
-  const auto position = [&](int64_t layer) {
-    return std::ranges::lower_bound(own, layer) - own.begin();
-  };
-  return {piece,
-          {position(layers.begin), position(layers.end)},
-          {end_.RowsBefore(piece, tokens.begin), end_.RowsBefore(piece, tokens.end)}};
-}
-
 absl::Status Courses::Add(const Frontier::Gain& gain) {
   std::vector<int> pieces;
   Range layers = {INT64_MAX, 0};
   int64_t bytes = 0;
   int64_t chunk_bytes = 0;
   for (int piece = 0; piece < end_.route().pieces(); ++piece) {
-    const Span span = SpanOf(piece, gain.layers, gain.tokens);
+    const Span span = end_.Part(piece, gain.layers, gain.tokens);
     if (end_.Bytes(span) == 0) continue;
     if (course_of_piece_[piece] == nullptr) KVHAUL_RETURN_IF_ERROR(Assign(span));
     Course& course = *course_of_piece_[piece];
     course.bytes += end_.Bytes(span);
     bytes += end_.Bytes(span);
     chunk_bytes = std::max(chunk_bytes, course.ChunkBytes());
-    const std::vector<int>& own = route_->route.pieces[piece].layers;
+    const std::span<const int> own = end_.route().layers(piece);
     layers = {std::min<int64_t>(layers.begin, own[span.planes.begin]),
               std::max<int64_t>(layers.end, own[span.planes.end - 1] + 1)};
     pieces.push_back(piece);
@@ -82,7 +72,7 @@ absl::Status Courses::Add(const Frontier::Gain& gain) {
   for (int64_t first = layers.begin; first < layers.end; first += stride) {
     for (const int piece : pieces) {
       course_of_piece_[piece]->backlog.Add(
-          SpanOf(piece, {first, std::min(first + stride, layers.end)}, gain.tokens),
+          end_.Part(piece, {first, std::min(first + stride, layers.end)}, gain.tokens),
           end_.route().row_bytes(piece));
     }
   }

@@ -44,7 +44,7 @@ class Courses {
 
  private:
   absl::Status Add(const Frontier::Gain& gain);
-  Span SpanOf(int piece, Range layers, Range tokens) const;
+
   absl::Status Assign(const Span& first);
   absl::StatusOr<std::shared_ptr<const RouteEnd>> SourceEnd(Path path) const;
 

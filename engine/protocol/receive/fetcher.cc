@@ -15,6 +15,9 @@ constexpr int kReadBatchesUnderWay = 4;
 // A posted read cannot be cancelled, except by closing its endpoint.
 constexpr Duration kReadPatience = std::chrono::seconds(1);
 
+// Heartbeats prove only the control link, and a dead lane would keep its slots for ever.
+constexpr Duration kChunkPatience = std::chrono::seconds(30);
+
 }  // namespace
 
 void Fetcher::Queue::Add(std::shared_ptr<Leg> leg, Course& course) {
@@ -153,6 +156,7 @@ void Fetcher::Pull(const Slots::Lease& lease) {
     boxes.push_back(leg.end().Scatter(span, offset));
     chunk.bytes = offset + boxes.back().bytes();
   }
+  if (staged_.under_way++ == 0) WatchChunks();
   // The slot stays out of use until the chunk has come or can no longer come, whatever becomes of
   // the receive. The pages do not wait for that.
   link_.channel().ExpectChunk(
@@ -160,11 +164,22 @@ void Fetcher::Pull(const Slots::Lease& lease) {
               lease](const absl::StatusOr<int64_t>& bytes) mutable {
         const std::shared_ptr<Fetcher> self = fetcher.lock();
         if (self == nullptr) return;
+        --self->staged_.under_way;
+        self->WatchChunks();
         if (!bytes.ok()) return self->link_.Fail(bytes.status());
         // An empty chunk means that the source's refusal is on its way.
         if (*bytes == chunk.bytes)
           self->Scatter(std::move(job), std::move(boxes), chunk, std::move(lease));
       });
+}
+
+void Fetcher::WatchChunks() {
+  if (staged_.under_way == 0) return chunk_watch_.Stop();
+  const Duration patience = std::max(kChunkPatience, 2 * context_.config.silence_limit);
+  chunk_watch_.Start(patience, [this, patience] {
+    link_.Fail(absl::UnavailableError(
+        absl::StrCat("it answers, but no data has come for ", ToString(patience))));
+  });
 }
 
 void Fetcher::Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk,

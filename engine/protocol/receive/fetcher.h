@@ -14,7 +14,11 @@ namespace kvhaul::engine {
 class Fetcher : public std::enable_shared_from_this<Fetcher> {
  public:
   Fetcher(Context& context, Link& link)
-      : context_(context), link_(link), pump_(context.timers), stall_(context.timers) {}
+      : context_(context),
+        link_(link),
+        pump_(context.timers),
+        stall_(context.timers),
+        chunk_watch_(context.timers) {}
 
   // The course may have gained a backlog.
   void Add(std::shared_ptr<Leg> leg, Course& course);
@@ -56,6 +60,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   void StartRead();
   void OnRead(const Job& job, const absl::Status& status);
   void Pull(const Slots::Lease& lease);
+  void WatchChunks();
   void Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
 
   Context& context_;
@@ -68,6 +73,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   std::vector<std::shared_ptr<Leg>> readers_;  // Of the direct reads under way.
   Timer pump_;
   Timer stall_;
+  Timer chunk_watch_;
 };
 
 }  // namespace kvhaul::engine

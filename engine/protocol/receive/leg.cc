@@ -23,7 +23,7 @@ Leg::Leg(Context& context, Source& source, std::shared_ptr<Receive> receive,
 }
 
 void Leg::CountByLayer(const Span& span, int sign) {
-  const std::span<const int> layers = route_->route.pieces[span.piece].layers;
+  const std::span<const int> layers = end_.route().layers(span.piece);
   receive_->AddMissingRows(layers.subspan(span.planes.begin, span.planes.size()),
                            sign * span.rows.size());
 }
@@ -45,7 +45,7 @@ absl::Status Leg::OnReady(const wire::Ready& ready, std::shared_ptr<RemotePool> 
     remote_pool_ = pool;
     stage_ = Stage::kReady;
   }
-  if (remote_pool_ != pool) return Violation("pages in two pools");
+  if (remote_pool_->id() != pool->id()) return Violation("pages in two pools");
   const Placement& own = *receive_->request().placement;
   int64_t reach = own.tokens;
   if (GivesAccess(pool->access())) {

@@ -6,6 +6,15 @@
 #include "engine/protocol/codec.h"
 
 namespace kvhaul::engine {
+namespace {
+
+// A rank that listens everywhere, on its leader's machine, is reached as the leader is.
+std::string Reachable(const std::string& address, const std::string& leader) {
+  if (!address.starts_with("0.0.0.0:") && !address.starts_with("[::]:")) return address;
+  return leader.substr(0, leader.rfind(':')) + address.substr(address.rfind(':'));
+}
+
+}  // namespace
 
 Remote::Remote(Context& context, std::string address, Duration patience)
     : context_(context), address_(std::move(address)), patience_(patience) {
@@ -104,8 +113,8 @@ Source& Remote::SourceOf(int rank) {
   std::unique_ptr<Source>& source = sources_[rank];
   if (source == nullptr) {
     const Roster::Member& member = roster_->member(rank);
-    source = std::make_unique<Source>(context_, rank, member.address, member.incarnation, patience_,
-                                      nullptr);
+    source = std::make_unique<Source>(context_, rank, Reachable(member.address, address_),
+                                      member.incarnation, patience_, nullptr);
   }
   return *source;
 }
@@ -113,6 +122,10 @@ Source& Remote::SourceOf(int rank) {
 void Remote::DropPool(uint64_t pool) {
   if (roster_) roster_->DropPlan(pool);
   for (const auto& [rank, source] : sources_) source->DropRoute(pool);
+}
+
+void Remote::OnGpuAdded() {
+  for (const auto& [rank, source] : sources_) source->OnGpuAdded();
 }
 
 void Remote::OnLeaderUp(Link& link) {

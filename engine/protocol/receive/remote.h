@@ -31,6 +31,7 @@ class Remote final : private Source::Follower {
   // Sees to it that the sources that the receive has not reached hear of its failure.
   void OnFailed(const Receive& receive, const absl::Status& error);
   void DropPool(uint64_t pool);
+  void OnGpuAdded();
 
   bool idle() const { return errands_.empty(); }
 

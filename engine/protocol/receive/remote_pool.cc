@@ -16,7 +16,9 @@ Addresses AddressesOf(const wire::Access& access) {
 absl::StatusOr<std::shared_ptr<RemotePool>> RemotePool::Create(
     Io& io, wire::Pool message, absl::AnyInvocable<void()> released) {
   auto pool = std::make_shared<RemotePool>(io);
-  pool->released_ = std::move(released);
+  pool->id_ = message.id();
+  pool->release_ = std::shared_ptr<void>(
+      nullptr, [released = std::move(released)](void*) mutable { released(); });
   KVHAUL_ASSIGN_OR_RETURN(pool->layout_, Decode(message.layout()));
   for (const uint32_t memory : message.memory()) {
     if (memory > static_cast<int>(Memory::kDevice)) return Violation("memory of kind ", memory);
@@ -33,7 +35,19 @@ absl::StatusOr<std::shared_ptr<RemotePool>> RemotePool::Create(
   return pool;
 }
 
-RemotePool::~RemotePool() { io_.Unmap(std::move(mapped_), std::move(released_)); }
+std::shared_ptr<RemotePool> RemotePool::Twin() const {
+  auto twin = std::make_shared<RemotePool>(io_);
+  twin->id_ = id_;
+  twin->layout_ = layout_;
+  twin->memory_ = memory_;
+  twin->access_ = access_;
+  twin->release_ = release_;
+  return twin;
+}
+
+RemotePool::~RemotePool() {
+  io_.Unmap(std::move(mapped_), [release = std::move(release_)] {});
+}
 
 void RemotePool::Map(absl::AnyInvocable<void()> settled) {
   if (access_.sharing().empty()) return;

@@ -26,10 +26,14 @@ class RemotePool : public std::enable_shared_from_this<RemotePool> {
   explicit RemotePool(Io& io) : io_(io) {}
   ~RemotePool();
 
+  // The same pool, not yet mapped. `released` waits for both.
+  std::shared_ptr<RemotePool> Twin() const;
+
   // Starts mapping it, if it came with the means; `settled` runs when that is over.
   void Map(absl::AnyInvocable<void()> settled);
   bool settled() const { return !mapping_; }
 
+  uint64_t id() const { return id_; }
   const Layout& layout() const { return *layout_; }
   const wire::Access& access() const { return access_; }
   const MappedPool* mapped() const { return mapped_.get(); }
@@ -47,13 +51,14 @@ class RemotePool : public std::enable_shared_from_this<RemotePool> {
   };
 
   Io& io_;
+  uint64_t id_ = 0;
   std::shared_ptr<const Layout> layout_;
   std::vector<Memory> memory_;
   wire::Access access_;
   bool mapping_ = false;
   std::unique_ptr<MappedPool> mapped_;
   std::vector<Binding> bindings_;
-  absl::AnyInvocable<void()> released_;
+  std::shared_ptr<void> release_;  // Runs `released` when the last copy goes.
 };
 
 // The addresses that came with a pool's access.

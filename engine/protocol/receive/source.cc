@@ -62,6 +62,7 @@ void Source::Ask(Leg& leg) {
   if (std::exchange(told_routes_[pool.id], leg.route()) != leg.route()) {
     wire::Route& route = *link().Post().mutable_route();
     route.set_id(pool.id);
+    route.set_pool_name(pool.name);
     Encode(*pool.layout, *route.mutable_destination());
     Encode(leg.route()->route, route);
   }
@@ -136,12 +137,21 @@ absl::Status Source::OnPool(wire::Pool message) {
       RemotePool::Create(context_.io, std::move(message), [this, same_link, id] {
         if (!same_link.expired()) link().Post().set_retired(id);
       }));
-  pools_[id] = pool;
-  pool->Map([this, same_link] {
+  Map(pool);
+  return absl::OkStatus();
+}
+
+void Source::Map(const std::shared_ptr<RemotePool>& pool) {
+  pools_[pool->id()] = pool;
+  pool->Map([this, same_link = std::weak_ptr(fetcher_)] {
     if (same_link.expired()) return;
     for (const std::shared_ptr<Leg>& leg : Legs()) leg->Resume();
   });
-  return absl::OkStatus();
+}
+
+void Source::OnGpuAdded() {
+  medium_.reset();
+  for (const auto& [id, pool] : pools_) Map(pool->Twin());
 }
 
 absl::Status Source::OnReady(const wire::Ready& ready) {

@@ -45,6 +45,8 @@ class Source final : private Link::Owner {
   void Connect();
   void Add(const std::shared_ptr<Receive>& receive, std::shared_ptr<const PlannedRoute> route);
   void DropRoute(uint64_t pool);
+  // What could not be mapped or reached without a GPU may be now.
+  void OnGpuAdded();
   void FailLegs(const absl::Status& error);
 
   // For legs.
@@ -60,6 +62,7 @@ class Source final : private Link::Owner {
 
   absl::Status OnPool(wire::Pool message);
   absl::Status OnReady(const wire::Ready& ready);
+  void Map(const std::shared_ptr<RemotePool>& pool);
   void Ask(Leg& leg);
   void GiveUp(const absl::Status& cause);
   std::shared_ptr<Leg> Find(uint64_t leg) const;

@@ -18,6 +18,11 @@ constexpr int kMaxUnansweredPulls = 1024;
 struct Outlet::KnownRoute {
   absl::StatusOr<std::shared_ptr<const BoundRoute>> In(const LocalPool& pool) {
     if (const auto found = bound.find(pool.id); found != bound.end()) return found->second;
+    if (pool.name != pool_name) {
+      return absl::FailedPreconditionError(absl::StrCat("the pool's name is ", Quoted(pool.name),
+                                                        " at the source but ", Quoted(pool_name),
+                                                        " at the destination"));
+    }
     KVHAUL_RETURN_IF_ERROR(CheckAgreement(*pool.layout, *destination));
     KVHAUL_ASSIGN_OR_RETURN(auto made,
                             BoundRoute::Bind(route, pool.layout, pool.addresses, Role::kSource));
@@ -25,6 +30,7 @@ struct Outlet::KnownRoute {
   }
 
   Route route;
+  std::string pool_name;
   std::shared_ptr<const Layout> destination;
   std::map<uint64_t, std::shared_ptr<const BoundRoute>> bound;  // By pool.
 };
@@ -48,7 +54,7 @@ class Outlet::Delivery final : public Taker {
   const std::shared_ptr<const RouteEnd>& end() const { return end_; }
   bool IsPublished(const Span& span) const {
     if (!end_->Contains(span)) return false;
-    const int last_layer = route_->route.pieces[span.piece].layers[span.planes.end - 1];
+    const int last_layer = bound_->layers(span.piece)[span.planes.end - 1];
     return span.rows.end <= end_->RowsBefore(span.piece, offer_->published().TokensOf(last_layer));
   }
   Memory MemoryOf(const Span& span) const { return memory_[end_->route().group(span.piece)]; }
@@ -143,8 +149,8 @@ absl::Status Outlet::OnMessage(wire::Message& message) {
 
 absl::Status Outlet::OnRoute(const wire::Route& message) {
   KVHAUL_ASSIGN_OR_RETURN(auto destination, Decode(message.destination()));
-  routes_[message.id()] =
-      std::make_shared<KnownRoute>(KnownRoute{Decode(message), std::move(destination)});
+  routes_[message.id()] = std::make_shared<KnownRoute>(
+      KnownRoute{Decode(message), std::string(message.pool_name()), std::move(destination)});
   return routes_.size() <= kMaxRoutes ? absl::OkStatus() : Violation("too many routes");
 }
 

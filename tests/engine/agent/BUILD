@@ -5,11 +5,13 @@ cc_test(
     size = "medium",
     srcs = [
         "bytes_test.cc",
+        "copy_test.cc",
         "instance.cc",
         "instance.h",
         "network_test.cc",
         "pool_test.cc",
         "request_test.cc",
+        "streaming_test.cc",
     ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [

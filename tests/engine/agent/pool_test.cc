@@ -239,5 +239,16 @@ TEST_F(CudaPools, AReceiveIsCancelledWithoutWaitingForItsStream) {
   EXPECT_TRUE(decode.IsUnchanged());
 }
 
+TEST(PoolNames, ASendFromAPoolOfAnotherNameIsRefused) {
+  Instance prefill;
+  Instance decode;
+  Cache draft(prefill->agent, prefill->cache->pool().layout(), Backing::kHost, {.name = "draft"});
+  const Request request{1, 10};
+  const Transfer send = *prefill->agent.Send(request.key(), draft.pool(), draft.Select(request));
+  EXPECT_THAT(Ends({decode->Receive(prefill[0], request), send}),
+              testing::Each(Is(Code::kFailedPrecondition, "\"draft\" at the source", "\"kv\"")));
+  EXPECT_TRUE(decode.IsUnchanged());
+}
+
 }  // namespace
 }  // namespace kvhaul::test

@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "engine/route/backlog.h"
 #include "engine/route/binding.h"
+#include "engine/route/frontier.h"
 #include "engine/route/planner.h"
 #include "tests/engine/route/random_case.h"
 #include "tests/kernels/copier.h"
@@ -27,19 +28,32 @@ constexpr int64_t kArenaBytes = 16 << 20;
 struct BothEnds {
   RouteEnd source;
   RouteEnd destination;
+  engine::Route route;
+  const Rank* source_rank;
 };
 
+// Where a streamed send lies once it has come to `tokens`.
+engine::Placement PlacedUpTo(const Rank& rank, int64_t tokens) {
+  Selection computed = rank.selection;
+  computed.tokens = tokens;
+  return engine::PlaceFurther(rank.layout,
+                              engine::PlaceNothing(rank.layout, rank.selection).value(), computed)
+      .value();
+}
+
 RouteEnd EndOf(const engine::Route& route, const Rank& rank, const Arena& arena, Role role,
-               int64_t receiver_prefix) {
+               int64_t receiver_prefix, std::optional<int64_t> reach = std::nullopt) {
   engine::Addresses addresses;
   for (const int64_t offset : rank.kv_buffers) addresses.kv.push_back(arena.address() + offset);
   for (const int64_t offset : rank.state_buffers) {
     addresses.state.push_back(arena.address() + offset);
   }
   const auto layout = std::make_shared<Layout>(rank.layout);
-  return {engine::BoundRoute::Bind(route, layout, addresses, role).value(),
-          std::make_shared<engine::Placement>(engine::Place(*layout, rank.selection, role).value()),
-          receiver_prefix};
+  return {
+      engine::BoundRoute::Bind(route, layout, addresses, role).value(),
+      std::make_shared<engine::Placement>(
+          reach ? PlacedUpTo(rank, *reach) : engine::Place(*layout, rank.selection, role).value()),
+      receiver_prefix};
 }
 
 // Takes one case after another through the same arenas.
@@ -74,6 +88,10 @@ class Mover {
     destination_.Write(0, blank);
     for (const BothEnds& route : routes_) ASSERT_NO_FATAL_FAILURE(CopyInChunks(route, dice));
     ASSERT_TRUE(SameBytes(destination_.Read(0, blank.size()), expected)) << "in chunks";
+
+    destination_.Write(0, blank);
+    for (const BothEnds& route : routes_) ASSERT_NO_FATAL_FAILURE(CopyAsPublished(route, dice));
+    ASSERT_TRUE(SameBytes(destination_.Read(0, blank.size()), expected)) << "as published";
     ASSERT_TRUE(SameBytes(source_.Read(0, request.size()), request)) << "at the source";
   }
 
@@ -93,7 +111,8 @@ class Mover {
       const int64_t prefix = to.selection.prefix;
       routes_.push_back(
           {EndOf(route, pair.source.ranks[route.source], source_, Role::kSource, prefix),
-           EndOf(route, to, destination_, Role::kDestination, prefix)});
+           EndOf(route, to, destination_, Role::kDestination, prefix), route,
+           &pair.source.ranks[route.source]});
       ASSERT_EQ(routes_.back().source.TotalBytes(), routes_.back().destination.TotalBytes());
       bytes += routes_.back().destination.TotalBytes();
     }
@@ -101,7 +120,8 @@ class Mover {
   }
 
   void CopyPoolToPool(const BothEnds& route) const {
-    const auto& [from, to] = route;
+    const RouteEnd& from = route.source;
+    const RouteEnd& to = route.destination;
     std::vector<kernels::Box> boxes(to.route().pieces());
     for (int piece = 0; piece < to.route().pieces(); ++piece) {
       boxes[piece] = to.CopyFrom(from, to.Whole(piece));
@@ -110,7 +130,8 @@ class Mover {
   }
 
   void CopyInChunks(const BothEnds& route, Dice& dice) const {
-    const auto& [from, to] = route;
+    const RouteEnd& from = route.source;
+    const RouteEnd& to = route.destination;
     engine::Backlog backlog;
     for (int piece = 0; piece < from.route().pieces(); ++piece) {
       backlog.Add(from.Whole(piece), from.route().row_bytes(piece));
@@ -132,6 +153,34 @@ class Mover {
       }
       copier_.Copy(gathers);
       copier_.Copy(scatters);
+    }
+    ASSERT_EQ(moved, to.TotalBytes());
+  }
+
+  // In random steps, each with only the source's pages so far.
+  void CopyAsPublished(const BothEnds& route, Dice& dice) const {
+    const RouteEnd& to = route.destination;
+    const int layers = route.source_rank->layout.layers;
+    const int tokens = route.source_rank->selection.tokens;
+    engine::Frontier frontier;
+    int64_t moved = 0;
+    for (int steps_left = dice.Between(1, 4); steps_left >= 0; --steps_left) {
+      const engine::Step step =
+          steps_left == 0 ? engine::Step{layers, tokens}
+                          : engine::Step{dice.Between(0, layers), dice.Between(0, tokens)};
+      const RouteEnd from =
+          EndOf(route.route, *route.source_rank, source_, Role::kSource, to.prefix(), step.tokens);
+      std::vector<kernels::Box> boxes;
+      for (const engine::Frontier::Gain& gain : frontier.Advance(step)) {
+        for (int piece = 0; piece < to.route().pieces(); ++piece) {
+          const Span span = to.Part(piece, gain.layers, gain.tokens);
+          if (to.Bytes(span) == 0) continue;
+          ASSERT_TRUE(from.Contains(span));
+          boxes.push_back(to.CopyFrom(from, span));
+        }
+      }
+      copier_.Copy(boxes);
+      moved += BytesOf(boxes);
     }
     ASSERT_EQ(moved, to.TotalBytes());
   }

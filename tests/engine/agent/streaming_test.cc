@@ -1,0 +1,278 @@
+// Sends that are published as prefill produces them.
+
+#include <algorithm>
+#include <array>
+
+#include "tests/engine/agent/instance.h"
+#include "tests/support/held_stream.h"
+
+namespace kvhaul::test {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using testing::Each;
+
+constexpr Request kRequest{1, 100};
+constexpr int kLayers = 4;
+
+// The extents of a rank's cache that hold a layer's attention, or its state.
+std::vector<size_t> ExtentsOf(const Cache& cache, int layer, bool state) {
+  std::vector<size_t> extents;
+  for (const Group& group : cache.pool().layout().groups) {
+    for (const Field& field : group.fields) {
+      for (const Plane& plane : field.planes) {
+        if (group.state != state || plane.layer != layer) continue;
+        extents.push_back(plane.buffer + (state ? cache.pool().kv_buffers().lengths.size() : 0));
+      }
+    }
+  }
+  return extents;
+}
+
+// A prefill rank whose pool holds nothing of a request until Compute has put it there.
+class Engine {
+ public:
+  explicit Engine(Rank& rank)
+      : rank_(rank), publisher_(*rank.agent.NewPublisher(rank.cache->pool())) {}
+
+  Publisher& publisher() { return publisher_; }
+
+  Transfer Send(const Request& request) {
+    return *rank_.agent.Send(request.key(), rank_.cache->pool(), {.tokens = request.tokens},
+                             {.streamed = true});
+  }
+
+  // Has only the pages that an engine would have allocated by then.
+  Publisher::Entry Entry(const Transfer& send, const Request& request, int64_t tokens) {
+    rank_.cache->Expect({request.id, tokens});
+    Selection computed = rank_.cache->Select({request.id, tokens});
+    if (tokens < request.tokens) computed.state_slot.reset();
+    return {send, computed};
+  }
+
+  void Compute(int layer, bool with_state) {
+    for (const bool state : {false, with_state}) {
+      for (const size_t index : ExtentsOf(*rank_.cache, layer, state)) {
+        const auto& [data, image] = rank_.cache->extents()[index];
+        CopyBytes(data, image.data(), image.size(), rank_.cache->on_device());
+      }
+    }
+    ASSERT_THAT(publisher_.Publish(layer), IsOk());
+  }
+
+  void RunPass(const Transfer& send, const Request& request, int64_t tokens) {
+    ASSERT_THAT(publisher_.Begin(std::array{Entry(send, request, tokens)}), IsOk());
+    for (int layer = 0; layer < kLayers; ++layer) Compute(layer, tokens == request.tokens);
+  }
+
+ private:
+  Rank& rank_;
+  Publisher publisher_;
+};
+
+bool HoldsLayer(const Cache& cache, int layer) {
+  for (const bool state : {false, true}) {
+    for (const size_t index : ExtentsOf(cache, layer, state)) {
+      const auto& [data, image] = cache.extents()[index];
+      std::vector<char> actual(image.size());
+      CopyBytes(actual.data(), data, actual.size(), cache.on_device());
+      if (actual != image) return false;
+    }
+  }
+  return true;
+}
+
+struct Way {
+  const char* name;
+  Path path;
+  Backing backing;
+};
+
+class Streaming : public testing::TestWithParam<Way> {
+ protected:
+  void SetUp() override {
+    if (GetParam().backing == Backing::kDevice && GpuCount() == 0) GTEST_SKIP() << "no GPU";
+  }
+
+  static Instance Make(const LayoutOptions& layout = {}) {
+    return Instance(
+        {.layout = layout, .agent = {.path = GetParam().path}, .backing = GetParam().backing});
+  }
+};
+
+TEST_P(Streaming, ALayerLandsWhenItIsPublishedAndNoSooner) {
+  Instance prefill = Make();
+  Instance decode = Make({.page_size = 64});
+  Engine engine(prefill[0]);
+  const Transfer send = engine.Send(kRequest);
+  const Transfer receive = decode->Receive(prefill[0], kRequest);
+  ASSERT_THAT(engine.publisher().Begin(std::array{engine.Entry(send, kRequest, kRequest.tokens)}),
+              IsOk());
+  decode->cache->Expect(kRequest);
+  for (int layer = 0; layer < kLayers; ++layer) {
+    EXPECT_TRUE(KeepsRunning(receive));
+    EXPECT_EQ(receive.landed_layers(), layer);
+    engine.Compute(layer, true);
+    ASSERT_THAT(receive.WaitLayer(layer), IsOk());
+    EXPECT_TRUE(HoldsLayer(*decode->cache, layer)) << layer;
+  }
+  EXPECT_THAT(Ends({receive, send}), Each(IsOk()));
+  EXPECT_TRUE(decode.IsUnchanged());
+}
+
+TEST_P(Streaming, ChunksBringTheirOwnPagesAndTheStateComesLast) {
+  Instance prefill = Make();
+  Instance decode = Make({.tp = 2, .page_size = 5, .format = "vllm-hnd"});
+  Engine engine(prefill[0]);
+  const Request with_prefix{kRequest.id, kRequest.tokens, 7};
+  const Transfer send = engine.Send(kRequest);
+  const Transfer early = decode[0].Receive(prefill[0], with_prefix);
+  engine.RunPass(send, kRequest, 3);
+  engine.RunPass(send, kRequest, 41);
+  EXPECT_TRUE(KeepsRunning(early));
+  const Transfer late = decode[1].Receive(prefill[0], with_prefix);
+  engine.RunPass(send, kRequest, 99);
+  EXPECT_TRUE(KeepsRunning(late));
+  EXPECT_EQ(late.landed_layers(), 0);
+  engine.RunPass(send, kRequest, 100);
+  EXPECT_THAT(Ends({early, late, send}), Each(IsOk()));
+  EXPECT_TRUE(decode.Gained(with_prefix));
+}
+
+TEST_P(Streaming, ALayerIsWholeOnlyWhenEverySourceHasGivenIt) {
+  Instance prefill = Make({.tp = 2});
+  Instance decode = Make();
+  Engine first(prefill[0]);
+  Engine second(prefill[1]);
+  const Transfer receive = decode->Receive(prefill[0], kRequest);
+  first.RunPass(first.Send(kRequest), kRequest, kRequest.tokens);
+  EXPECT_TRUE(KeepsRunning(receive));
+  EXPECT_EQ(receive.landed_layers(), 0);
+  second.RunPass(second.Send(kRequest), kRequest, kRequest.tokens);
+  EXPECT_THAT(End(receive), IsOk());
+  EXPECT_EQ(receive.landed_layers(), kLayers);
+  EXPECT_TRUE(decode.Gained(kRequest));
+}
+
+TEST_P(Streaming, CancellingOneOfABatchWakesItsWaiterAndSparesTheOther) {
+  Instance prefill = Make();
+  Instance decode = Make();
+  Engine engine(prefill[0]);
+  const Request doomed{2, 30};
+  const std::array sends = {engine.Send(kRequest), engine.Send(doomed)};
+  const std::array receives = {decode->Receive(prefill[0], kRequest),
+                               decode->Receive(prefill[0], doomed)};
+  ASSERT_THAT(engine.publisher().Begin(std::array{engine.Entry(sends[0], kRequest, 100),
+                                                  engine.Entry(sends[1], doomed, 30)}),
+              IsOk());
+  sends[1].Cancel();
+  EXPECT_THAT(receives[1].WaitLayer(0), Is(Code::kCancelled));
+  for (int layer = 0; layer < kLayers; ++layer) engine.Compute(layer, true);
+  EXPECT_THAT(End(receives[0]), IsOk());
+  EXPECT_TRUE(decode.Gained(kRequest));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Streaming,
+                         testing::Values(Way{"HostMapped", Path::kMapped, Backing::kHost},
+                                         Way{"HostStaged", Path::kStaged, Backing::kHost},
+                                         Way{"CudaMapped", Path::kMapped, Backing::kDevice},
+                                         Way{"CudaStaged", Path::kStaged, Backing::kDevice}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Publishing, RefusesWhatWouldMisplaceBytes) {
+  Instance prefill;
+  Engine engine(prefill[0]);
+  const auto begin = [&](const Transfer& send, const Selection& computed) {
+    return engine.publisher().Begin(std::array{Publisher::Entry{send, computed}});
+  };
+  const Transfer send = engine.Send(kRequest);
+  ASSERT_THAT(begin(send, {.tokens = 20, .pages = {4, 5}}), IsOk());
+  EXPECT_THAT(begin(send, {.tokens = 40, .pages = {4, 9, 6}}),
+              Is(Code::kInvalidArgument, "have changed"));
+  EXPECT_THAT(begin(send, {.tokens = 40, .pages = {4, 5}}),
+              Is(Code::kInvalidArgument, "too short"));
+  EXPECT_THAT(begin(send, {.tokens = 19, .pages = {4, 5}}),
+              Is(Code::kInvalidArgument, "20 and 100"));
+  EXPECT_THAT(begin(send, {.tokens = 100, .pages = {4, 5, 6, 7, 8, 9, 10}}),
+              Is(Code::kInvalidArgument, "no state slot"));
+  EXPECT_THAT(begin(prefill->Send({2, 10}), {}), Is(Code::kInvalidArgument, "not a streamed send"));
+  const Publisher::Entry entry{send, {.tokens = 20, .pages = {4, 5}}};
+  EXPECT_THAT(engine.publisher().Begin(std::array{entry, entry}),
+              Is(Code::kInvalidArgument, "twice"));
+  EXPECT_THAT(engine.publisher().Publish(kLayers), Is(Code::kInvalidArgument, "layer 4"));
+  EXPECT_THAT(send.WaitLayer(0), Is(Code::kInvalidArgument, "for a receive"));
+}
+
+// One Publish readies them all at once, with the small one last.
+TEST(Publishing, ASmallRequestOvertakesLargeOnes) {
+  Agent prefill = *Agent::Create({.path = Path::kStaged, .threads = 1});
+  Agent decode = *Agent::Create({.path = Path::kStaged, .threads = 1});
+  const Layout layout =
+      *Layout::ForModel(*Model::Load("demo-gqa"), {.page_size = 1024, .pages = 4});
+  const Pool source = *prefill.Allocate(layout, Memory::kHost);
+  const Pool destination = *decode.Allocate(layout, Memory::kHost);
+  const Peer peer = *decode.Connect(prefill.address());
+  std::vector<Publisher::Entry> batch;
+  std::vector<Transfer> receives;
+  std::vector<std::pair<Clock::time_point, Clock::time_point>> starts;
+  for (int32_t page = 0; page < 4; ++page) {
+    const Selection pages{.tokens = page < 3 ? 1024 : 1, .pages = {page}};
+    const std::string key = std::to_string(page);
+    batch.push_back({*prefill.Send(key, source, pages, {.streamed = true}), pages});
+    const Clock::time_point before = Clock::now();
+    receives.push_back(*decode.Receive(peer, key, destination, pages));
+    starts.emplace_back(before, Clock::now());
+  }
+  ASSERT_TRUE(Eventually([&] { return batch.back().send.receiver_prefix().has_value(); }));
+  Publisher publisher = *prefill.NewPublisher(source);
+  ASSERT_THAT(publisher.Begin(batch), IsOk());
+  ASSERT_THAT(publisher.Publish(layout.layers - 1), IsOk());
+  ASSERT_THAT(Ends(receives), Each(IsOk()));
+  const auto ended_before = [&](int a, int b) {
+    return starts[a].second + receives[a].stats().elapsed <
+           starts[b].first + receives[b].stats().elapsed;
+  };
+  EXPECT_TRUE(ended_before(3, 0));
+  EXPECT_TRUE(ended_before(0, 2));
+}
+
+TEST(CudaPublishing, OneGraphServesEachBatchInStreamOrder) {
+  if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
+  Instance prefill({.backing = Backing::kDevice});
+  Instance decode({.backing = Backing::kDevice});
+  Engine engine(prefill[0]);
+  cudaStream_t capture = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t forward = nullptr;
+  CheckCuda(cudaStreamCreate(&capture));
+  CheckCuda(cudaStreamBeginCapture(capture, cudaStreamCaptureModeGlobal));
+  EXPECT_THAT(engine.publisher().Begin({}, capture), Is(Code::kInvalidArgument, "captured"));
+  for (int layer = 0; layer < kLayers; ++layer)
+    EXPECT_THAT(engine.publisher().Publish(layer, capture), IsOk());
+  CheckCuda(cudaStreamEndCapture(capture, &graph));
+  CheckCuda(cudaGraphInstantiate(&forward, graph, 0));
+
+  for (const Request& request : {kRequest, Request{2, 333}}) {
+    const Transfer send = engine.Send(request);
+    const Transfer receive = decode->Receive(prefill[0], request);
+    // As an engine's warm-up would, with no Begin.
+    CheckCuda(cudaGraphLaunch(forward, capture));
+    CheckCuda(cudaStreamSynchronize(capture));
+    const Publisher::Entry entry = engine.Entry(send, request, request.tokens);
+    {
+      const HeldStream stream(*prefill->cache);
+      ASSERT_THAT(engine.publisher().Begin(std::array{entry}, stream.get()), IsOk());
+      CheckCuda(cudaGraphLaunch(forward, stream.get()));
+      EXPECT_TRUE(KeepsRunning(receive));
+      EXPECT_EQ(receive.landed_layers(), 0);
+    }
+    EXPECT_THAT(Ends({receive, send}), Each(IsOk()));
+    EXPECT_TRUE(decode.Gained(request));
+  }
+  CheckCuda(cudaGraphExecDestroy(forward));
+  CheckCuda(cudaGraphDestroy(graph));
+  CheckCuda(cudaStreamDestroy(capture));
+}
+
+}  // namespace
+}  // namespace kvhaul::test

@@ -1,0 +1,12 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+cc_test(
+    name = "machine_test",
+    size = "small",
+    srcs = ["machine_test.cc"],
+    deps = [
+        "//transport/ucx:address",
+        "//transport/ucx:devices",
+        "@conda//:gtest_main",
+    ],
+)
