@@ -20,7 +20,7 @@ namespace kvhaul::cli {
 
 struct Flag {
   std::string name;   // "--tokens"
-  std::string value;  // What the help calls its value: "N".
+  std::string value;  // What the help calls its value: "N". A switch has none.
   std::string help;
   std::function<Status(std::string_view)> set;
 };

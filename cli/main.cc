@@ -82,7 +82,10 @@ int Main(std::span<char*> arguments) {
     parsers.push_back(parser);
     if (usage.summary.empty()) parser->group("");
     for (const Flag& flag : usage.flags) {
-      parser->add_option(flag.name)->description(flag.help)->type_name(flag.value);
+      CLI::Option* option = flag.value.empty()
+                                ? parser->add_flag(flag.name)->disable_flag_override()
+                                : parser->add_option(flag.name)->type_name(flag.value);
+      option->description(flag.help);
     }
     parser->add_flag("--json", "Print one JSON object")->disable_flag_override();
   }

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:rules.bzl", "cuda_library")
 
 package(default_visibility = [
     "//cli/copy:__pkg__",
@@ -84,6 +85,11 @@ cc_library(
 )
 
 cc_library(
+    name = "clock",
+    hdrs = ["clock.h"],
+)
+
+cc_library(
     name = "coordinator",
     srcs = ["coordinator.cc"],
     hdrs = ["coordinator.h"],
@@ -115,6 +121,19 @@ cc_library(
         "//cli:text",
         "//engine",
         "@conda//:cudart",
+    ],
+)
+
+cc_library(
+    name = "forward_pass",
+    srcs = ["forward_pass.cc"],
+    hdrs = ["forward_pass.h"],
+    deps = [
+        ":clock",
+        ":cuda_handles",
+        ":model_kernels",
+        ":tally",
+        "//engine",
     ],
 )
 
@@ -166,6 +185,12 @@ cc_library(
     hdrs = ["median.h"],
 )
 
+cuda_library(
+    name = "model_kernels",
+    srcs = ["model_kernels.cu"],
+    hdrs = ["model_kernels.h"],
+)
+
 cc_library(
     name = "options",
     srcs = ["options.cc"],
@@ -201,6 +226,17 @@ cc_library(
 )
 
 cc_library(
+    name = "products",
+    srcs = ["products.cc"],
+    hdrs = ["products.h"],
+    deps = [
+        ":cuda_handles",
+        ":model_kernels",
+        "//engine",
+    ],
+)
+
+cc_library(
     name = "progress_bar",
     hdrs = ["progress_bar.h"],
     deps = ["@conda//:absl"],
@@ -212,10 +248,14 @@ cc_library(
     hdrs = ["rank.h"],
     deps = [
         ":check",
+        ":clock",
         ":cuda_status",
+        ":forward_pass",
         ":host_view",
+        ":median",
         ":orders",
         ":placement",
+        ":products",
         "//base:status_macros",
         "//cli:text",
         "//engine",
@@ -244,6 +284,7 @@ cc_library(
         "//base:status_macros",
         "//cli:deployment",
         "//engine",
+        "@conda//:absl",
     ],
 )
 
@@ -295,7 +336,10 @@ cc_library(
         "outcome.h",
         "tally.h",
     ],
-    deps = ["//engine"],
+    deps = [
+        ":median",
+        "//engine",
+    ],
 )
 
 cc_library(

@@ -29,7 +29,13 @@ RankSpec Coordinator::SpecOf(int rank) const {
                    .memory = *deployment.side(role_).memory,
                    .path = job_.path,
                    .timeout_ms = job_.timeout.count(),
-                   .concurrency = job_.concurrency};
+                   .concurrency = job_.concurrency,
+                   .prefill_time_ms = job_.prefill_time.count(),
+                   .alongside = job_.alongside};
+  // Processes on one GPU take turns, so a spinning kernel would starve the others.
+  const int gpu_ranks = deployment.prefill.ranks() +
+                        (deployment.decode.memory == Memory::kHost ? 0 : deployment.decode.ranks());
+  spec.spin = spec.memory == Memory::kDevice && gpu_ranks <= GpuCount();
   if (spec.memory != Memory::kHost) {
     spec.gpu = ((role_ == Role::kDecode ? deployment.prefill.ranks() : 0) + rank) % GpuCount();
   }
@@ -80,6 +86,11 @@ Result<int64_t> Coordinator::CheckRanks() {
   int64_t mismatched = 0;
   for (const Json& count : counts) mismatched += count.get<int64_t>();
   return mismatched;
+}
+
+Result<double> Coordinator::IdleRanks() {
+  KVHAUL_ASSIGN_OR_RETURN(const Json percents, OrderAll(Order::kIdle, job_.idle.count()));
+  return std::ranges::max(percents.get<std::vector<double>>());
 }
 
 void Coordinator::StopRanks() {

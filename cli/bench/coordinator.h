@@ -28,6 +28,8 @@ class Coordinator {
   Result<Json> OrderAll(Order order, const Json& argument = {});
   // The wrong and stray bytes on all ranks.
   Result<int64_t> CheckRanks();
+  // Pauses for --idle, and gives the most CPU that a rank used meanwhile, in percent of a core.
+  Result<double> IdleRanks();
   void StopRanks();
 
   // Waits until both sides have come to this step. Only prefill has a message.

@@ -49,9 +49,13 @@ inline Result<OwnedEvent> RecordEvent(cudaStream_t stream) {
   return owned;
 }
 
+inline Status Await(const OwnedEvent& event) {
+  return CudaStatus(cudaEventSynchronize(event.get()), "waiting for the GPU");
+}
+
 // Waits for `end`.
 inline Result<double> SecondsBetween(const OwnedEvent& start, const OwnedEvent& end) {
-  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaEventSynchronize(end.get()), "waiting for the GPU"));
+  KVHAUL_RETURN_IF_ERROR(Await(end));
   float milliseconds = 0;
   KVHAUL_RETURN_IF_ERROR(
       CudaStatus(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "reading an event"));

@@ -16,6 +16,15 @@
 namespace kvhaul::cli {
 namespace {
 
+Status FirstError(const std::vector<RankOutcome>& outcomes) {
+  for (const RankOutcome& outcome : outcomes) {
+    for (const Receipt& receipt : outcome.receipts) {
+      if (receipt.code != Code::kOk) return {receipt.code, receipt.error};
+    }
+  }
+  return {};
+}
+
 class DecodeSide {
  public:
   DecodeSide(const Job& job, Link link, Address peer)
@@ -74,22 +83,30 @@ class DecodeSide {
     KVHAUL_ASSIGN_OR_RETURN(const Json started, Hear(step::kStarted));
     const Address leader = peer_.WithPort(started.at("port").get<int>());
     KVHAUL_RETURN_IF_ERROR(coordinator_.OrderAll(Order::kConnect, leader.ToString()).status());
-    KVHAUL_ASSIGN_OR_RETURN(const auto outcomes, Receive(job_.schedule.warm_up));
-    for (const RankOutcome& outcome : outcomes) {
-      const Receipt& receipt = outcome.receipts.front();
-      if (receipt.code != Code::kOk) return Error(receipt.code, "warm-up: ", receipt.error);
-    }
-    return Check(job_.schedule.warm_up);
+    return RunRound(job_.schedule.warm_up);
   }
 
   Status ReceiveRounds() {
     const ProgressBar bar(job_.requests, job_.progress, "requests");
     for (const Round& round : job_.schedule.rounds) {
       bar.Show(tally_.requests());
-      KVHAUL_ASSIGN_OR_RETURN(const auto outcomes, Receive(round));
-      KVHAUL_RETURN_IF_ERROR(Check(round));
-      tally_.AddRound(outcomes);
+      for (const Round& run : job_.RunsOf(round)) KVHAUL_RETURN_IF_ERROR(RunRound(run));
     }
+    if (job_.idle.count() == 0) return {};
+    KVHAUL_ASSIGN_OR_RETURN(const double percent, coordinator_.IdleRanks());
+    KVHAUL_ASSIGN_OR_RETURN(const Json prefill, Hear(step::kIdled));
+    tally_.set_idle_cpu_percent(std::max(percent, prefill.at("cpu_percent").get<double>()));
+    return {};
+  }
+
+  Status RunRound(const Round& round) {
+    KVHAUL_ASSIGN_OR_RETURN(const auto outcomes, Receive(round));
+    if (round.purpose != Purpose::kMeasured) {
+      KVHAUL_RETURN_IF_ERROR(Within(FirstError(outcomes), "warm-up"));
+    }
+    KVHAUL_ASSIGN_OR_RETURN(const PrefillOutcome prefill, Check(round));
+    if (round.purpose == Purpose::kBaseline) tally_.AddBaseline(outcomes);
+    if (round.purpose == Purpose::kMeasured) tally_.AddRound(outcomes, prefill);
     return {};
   }
 
@@ -100,13 +117,13 @@ class DecodeSide {
     return outcomes.get<std::vector<RankOutcome>>();
   }
 
-  Status Check(const Round& round) {
+  Result<PrefillOutcome> Check(const Round& round) {
     KVHAUL_RETURN_IF_ERROR(coordinator_.Meet(step::Timed(round)).status());
     KVHAUL_ASSIGN_OR_RETURN(const int64_t mismatched, coordinator_.CheckRanks());
     tally_.AddMismatched(mismatched);
     KVHAUL_ASSIGN_OR_RETURN(const Json prefill, Hear(step::Checked(round)));
     tally_.AddMismatched(prefill.at("mismatched_bytes").get<int64_t>());
-    return {};
+    return prefill.at("outcome").get<PrefillOutcome>();
   }
 
   // The ranks stop first, so that this has their memory and their cores.

@@ -30,6 +30,31 @@ Status CheckCombination(const BenchOptions& options) {
   }
   if (options.peer && options.role != Role::kDecode) return Invalid("--peer needs --role decode");
   if (options.listen && !options.role) return Invalid("--listen needs --role");
+  if (options.prefill_time.count() > 0 && options.role) {
+    return Invalid(
+        "--prefill-time needs the one clock of one machine, so it cannot go with --role");
+  }
+  if (options.prefill_time.count() > 0 && options.alongside) {
+    return Invalid("give --prefill-time or --alongside, not both");
+  }
+  return {};
+}
+
+Status CheckAlongside(const Deployment& deployment, std::optional<Role> role) {
+  if (deployment.decode.memory == Memory::kDevice) {
+    return Invalid(
+        "--alongside measures the way through host memory, so --decode cannot have "
+        "memory=cuda");
+  }
+  if (role == Role::kDecode) return {};
+  if (deployment.prefill.memory != Memory::kDevice) {
+    return Invalid("--alongside needs the prefill pools on a GPU, and ",
+                   GpuCount() == 0 ? "this machine has none" : "--prefill puts them elsewhere");
+  }
+  if (deployment.prefill.ranks() > GpuCount()) {
+    return Invalid("--alongside needs a GPU for each of the ", deployment.prefill.ranks(),
+                   " prefill ranks, and this machine has ", GpuCount());
+  }
   return {};
 }
 
@@ -80,6 +105,8 @@ Result<std::map<std::string, std::string>> SharedFlags(const Job& job,
       {"--requests", absl::StrCat(lengths.size())},
       {"--tokens, --trace or --max-tokens", tokens},
       {"--path", std::string(NameOf(job.path))},
+      {"--idle", Seconds(job.idle.count() / 1e3)},
+      {"--alongside", job.alongside ? "on" : "off"},
   };
 }
 
@@ -131,6 +158,12 @@ std::vector<Flag> BenchOptions::Flags() {
        {"--path", "PATH", "auto, mapped, direct, staged or nccl (auto)", Into(&path, paths)},
        {"--timeout", "TIME", "The limit on connecting, and on each transfer (30s)",
         Into(&timeout, ParseTime)},
+       {"--idle", "TIME", "Pause this long at the end, and report the CPU used meanwhile",
+        Into(&idle, ParseTime)},
+       {"--prefill-time", "TIME", "Stream each request layer by layer over this time",
+        Into(&prefill_time, ParseTime)},
+       {"--alongside", "", "Report how much the transfers slow matrix products on prefill's GPUs",
+        Into(&alongside, [](std::string_view) { return Result(true); })},
        {"--role", "ROLE", "Run only the prefill or the decode side", Into(&role, roles)},
        {"--listen", "HOST:PORT", "Where this side listens", Into(&listen, Address::Parse)},
        {"--peer", "HOST:PORT", "Where the prefill side listens", Into(&peer, Address::Parse)}});
@@ -145,13 +178,18 @@ Result<Job> BenchOptions::ToJob() const {
              .path = path,
              .concurrency = concurrency,
              .timeout = timeout,
+             .idle = idle,
+             .prefill_time = prefill_time,
+             .alongside = alongside,
              .alone = role.has_value()};
   if (deployment.model.layers == 0) {
     KVHAUL_ASSIGN_OR_RETURN(job.deployment.model, Model::Load(kDefaultModel));
   }
+  if (alongside && !deployment.decode.memory) job.deployment.decode.memory = Memory::kHost;
   for (Side* side : {&job.deployment.prefill, &job.deployment.decode}) {
     if (!side->memory) side->memory = GpuCount() > 0 ? Memory::kDevice : Memory::kHost;
   }
+  if (alongside) KVHAUL_RETURN_IF_ERROR(CheckAlongside(job.deployment, role));
   KVHAUL_ASSIGN_OR_RETURN(job.schedule, Schedule::For(job.deployment, lengths));
   KVHAUL_RETURN_IF_ERROR(
       CheckMachine(job, role ? std::vector{*role} : std::vector{Role::kPrefill, Role::kDecode}));

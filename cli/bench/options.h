@@ -29,6 +29,9 @@ struct BenchOptions {
   int concurrency = 8;
   Path path = Path::kAuto;
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  std::chrono::milliseconds idle{};
+  std::chrono::milliseconds prefill_time{};
+  bool alongside = false;
   std::optional<Role> role;
   std::optional<Address> listen;
   std::optional<Address> peer;

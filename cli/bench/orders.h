@@ -32,6 +32,9 @@ enum class Order : uint8_t {
   kConnect,  // Decode only, with the address of the prefill leader.
   kPrepare,  // With a Round: place it. Prefill also fills it, and posts the sends.
   kReceive,  // Decode only: the timed part. Gives a RankOutcome.
+  kCompute,  // Prefill only, during the timed part: stand in for a model.
+  kReport,   // Prefill only, after it. Gives a PrefillOutcome.
+  kIdle,     // With milliseconds: do nothing. Gives the CPU used, in percent of a core.
   kCheck,    // Gives the number of wrong and stray bytes.
   kStop,     // Has no answer.
 };
@@ -48,15 +51,22 @@ struct RankSpec {
   Path path = Path::kAuto;
   int64_t timeout_ms = 0;
   int concurrency = 1;
+  int64_t prefill_time_ms = 0;
+  bool spin = false;  // The prefill time is spent by kernels.
+  bool alongside = false;
   std::map<std::string, std::string> environment;  // Set where the user has not.
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSpec, role, rank, ranks, listen, leader, layout, memory, gpu,
-                                   path, timeout_ms, concurrency, environment)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Round, first_request, lengths)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Receipt, start_ns, end_ns, bytes, code, error)
+                                   path, timeout_ms, concurrency, prefill_time_ms, spin, alongside,
+                                   environment)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Round, first_request, lengths, purpose)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Receipt, start_ns, end_ns, bytes, code, error, call_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carrier, path, wire, reason, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankOutcome, receipts, carriers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interval, start_ns, end_ns)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PrefillOutcome, send_call_ns, publish_call_ns, passes,
+                                   model_alone_seconds, model_beside_seconds)
 
 inline constexpr char kRankCommand[] = "bench-rank";
 

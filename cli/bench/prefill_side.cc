@@ -6,6 +6,7 @@
 #include "cli/bench/coordinator.h"
 #include "cli/bench/sides.h"
 #include "cli/bench/steps.h"
+#include "cli/bench/tally.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -59,19 +60,25 @@ class PrefillSide {
 
   Status ServeRounds() {
     for (const Round& round : job_.schedule.rounds) {
-      KVHAUL_RETURN_IF_ERROR(Serve(round));
+      for (const Round& run : job_.RunsOf(round)) KVHAUL_RETURN_IF_ERROR(Serve(run));
       served_ += std::ssize(round.lengths);
     }
-    return {};
+    if (job_.idle.count() == 0) return {};
+    KVHAUL_ASSIGN_OR_RETURN(const double percent, coordinator_.IdleRanks());
+    return coordinator_.Meet(step::kIdled, {{"cpu_percent", percent}}).status();
   }
 
   Status Serve(const Round& round) {
     KVHAUL_RETURN_IF_ERROR(coordinator_.OrderAll(Order::kPrepare, round).status());
     KVHAUL_RETURN_IF_ERROR(coordinator_.Meet(step::Filled(round)).status());
+    if (job_.has_model()) KVHAUL_RETURN_IF_ERROR(coordinator_.OrderAll(Order::kCompute).status());
     KVHAUL_RETURN_IF_ERROR(coordinator_.Meet(step::Timed(round)).status());
+    KVHAUL_ASSIGN_OR_RETURN(const Json outcomes, coordinator_.OrderAll(Order::kReport));
     KVHAUL_ASSIGN_OR_RETURN(const int64_t mismatched, coordinator_.CheckRanks());
     mismatched_ += mismatched;
-    return coordinator_.Meet(step::Checked(round), {{"mismatched_bytes", mismatched}}).status();
+    const Json message = {{"mismatched_bytes", mismatched},
+                          {"outcome", Combine(outcomes.get<std::vector<PrefillOutcome>>())}};
+    return coordinator_.Meet(step::Checked(round), message).status();
   }
 
   Status ServeCeiling() {

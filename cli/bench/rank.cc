@@ -5,23 +5,18 @@
 #include <chrono>
 #include <cstdlib>
 #include <map>
+#include <string_view>
+#include <thread>
 #include <utility>
 
 #include "base/status_macros.h"
+#include "cli/bench/clock.h"
 #include "cli/bench/cuda_status.h"
+#include "cli/bench/median.h"
 #include "cli/bench/placement.h"
 #include "cli/text.h"
 
 namespace kvhaul::cli {
-namespace {
-
-using Clock = std::chrono::steady_clock;
-
-int64_t NowNs() { return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count(); }
-
-std::string KeyOf(int64_t request) { return absl::StrCat("request-", request); }
-
-}  // namespace
 
 Result<std::unique_ptr<Rank>> Rank::Start(RankSpec spec) {
   for (const auto& [name, value] : spec.environment) {
@@ -41,7 +36,9 @@ Result<std::unique_ptr<Rank>> Rank::Start(RankSpec spec) {
     return Error(Code::kResourceExhausted, "cannot allocate ", Bytes(spec.layout.PoolBytes()),
                  " of ", MemoryName(spec.memory), " memory: ", pool.status().message());
   }
-  return std::make_unique<Rank>(std::move(spec), std::move(agent), *std::move(pool));
+  auto rank = std::make_unique<Rank>(std::move(spec), std::move(agent), *std::move(pool));
+  if (rank->sends()) KVHAUL_RETURN_IF_ERROR(rank->StartModel());
+  return rank;
 }
 
 Rank::Rank(RankSpec spec, Agent agent, Pool pool)
@@ -57,28 +54,111 @@ Status Rank::Connect(const std::string& leader) {
   return peer_->Wait();
 }
 
+Status Rank::StartModel() {
+  if (spec_.prefill_time_ms > 0) {
+    const std::chrono::milliseconds time(spec_.prefill_time_ms);
+    KVHAUL_ASSIGN_OR_RETURN(forward_pass_, ForwardPass::Create(agent_, pool_, time, spec_.spin));
+  }
+  if (spec_.alongside) {
+    KVHAUL_ASSIGN_OR_RETURN(products_, Products::Create());
+  }
+  return {};
+}
+
 Status Rank::Prepare(const Round& round) {
   const uint64_t seed = (round.first_request * spec_.ranks + spec_.rank) * 2 + (sends() ? 0 : 1);
+  purpose_ = round.purpose;
+  prefill_outcome_ = {};
   requests_.clear();
   for (Selection& selection : Place(pool_.layout(), round.lengths, seed)) {
-    requests_.push_back({round.first_request + std::ssize(requests_), std::move(selection)});
+    const int64_t id = round.first_request + std::ssize(requests_);
+    requests_.push_back({id, absl::StrCat("round-", round.Name(), "/", id), std::move(selection)});
   }
   if (!sends()) return view_.Upload();
 
   for (const Request& request : requests_) checker_.Fill(request.id, request.selection);
   KVHAUL_RETURN_IF_ERROR(view_.Upload());
+  if (products_ && purpose_ == Purpose::kMeasured) {
+    KVHAUL_RETURN_IF_ERROR(products_->SizeTo(baseline_seconds_));
+    KVHAUL_ASSIGN_OR_RETURN(prefill_outcome_.model_alone_seconds, products_->Run());
+  }
+  return PostSends();
+}
+
+Status Rank::PostSends() {
+  // Offers wait their turn, however long the round: it is the receives that time out.
+  const SendOptions options = {.streamed = streamed(), .timeout = std::chrono::years(1)};
   for (Request& request : requests_) {
-    // Offers wait their turn, however long the round: it is the receives that time out.
-    KVHAUL_ASSIGN_OR_RETURN(request.transfer,
-                            agent_.Send(KeyOf(request.id), pool_, request.selection,
-                                        {.timeout = std::chrono::years(1)}));
+    const Selection length_alone = {.tokens = request.selection.tokens};
+    const Selection& selection = streamed() ? length_alone : request.selection;
+    const int64_t start = NowNs();
+    KVHAUL_ASSIGN_OR_RETURN(request.transfer, agent_.Send(request.key, pool_, selection, options));
+    prefill_outcome_.send_call_ns.push_back(NowNs() - start);
   }
   return {};
 }
 
+Status Rank::Compute() {
+  if (streamed()) return PublishAll();
+  return products_ ? MultiplyAlongside() : Status();
+}
+
+// A receiver that never comes is for the decode side to report.
+void Rank::AwaitReceiver(const Request& request) const {
+  const Clock::time_point deadline = Clock::now() + timeout();
+  const Transfer& send = *request.transfer;
+  while (!send.receiver_prefix() && !send.Poll() && Clock::now() < deadline) {
+    std::this_thread::yield();
+  }
+}
+
+Status Rank::PublishAll() {
+  AwaitReceiver(requests_.back());
+  std::vector<int64_t> call_ns;
+  for (const Request& request : requests_) {
+    KVHAUL_ASSIGN_OR_RETURN(prefill_outcome_.passes.emplace_back(),
+                            forward_pass_->Run({*request.transfer, request.selection}, call_ns));
+  }
+  prefill_outcome_.publish_call_ns.push_back(Median(std::move(call_ns)));
+  return {};
+}
+
+Status Rank::MultiplyAlongside() {
+  AwaitReceiver(requests_.front());
+  if (purpose_ == Purpose::kMeasured) {
+    KVHAUL_ASSIGN_OR_RETURN(prefill_outcome_.model_beside_seconds, products_->Run());
+    return {};
+  }
+  const int64_t start = NowNs();
+  for (const Request& request : requests_) {
+    if (!request.transfer->WaitFor(timeout())) break;
+  }
+  baseline_seconds_ = (NowNs() - start) / 1e9;
+  return {};
+}
+
+std::vector<Transfer> Rank::AwaitCompletions(const Request& oldest) {
+  if (spec_.concurrency == 1) {
+    std::ignore = oldest.transfer->Wait();
+    return {*oldest.transfer};
+  }
+  pollfd completions = {.fd = agent_.completion_fd(), .events = POLLIN};
+  poll(&completions, 1, /*timeout=*/-1);
+  return agent_.Drain();
+}
+
 std::vector<Receipt> Rank::ReceiveAll() {
+  size_t window = spec_.concurrency;
+  ReceiveOptions options = {.timeout = timeout()};
+  if (streamed()) {
+    window = requests_.size();  // Each is waiting before its prefill starts.
+    options.timeout += std::chrono::milliseconds(spec_.prefill_time_ms) * std::ssize(requests_);
+  } else if (spec_.prefill_time_ms > 0) {
+    window = 1;  // The baseline is the time of one request alone.
+  }
+
   std::vector<Receipt> receipts(requests_.size());
-  std::map<std::string, Receipt*> in_flight;
+  std::map<std::string_view, Receipt*> in_flight;
   const auto end = [](Receipt& receipt, const Status& status) {
     receipt.end_ns = NowNs();
     receipt.code = status.code();
@@ -86,25 +166,26 @@ std::vector<Receipt> Rank::ReceiveAll() {
   };
 
   size_t next = 0;
+  size_t oldest = 0;
   while (true) {
-    for (; next < requests_.size() && std::ssize(in_flight) < spec_.concurrency; ++next) {
+    for (; next < requests_.size() && in_flight.size() < window; ++next) {
       Request& request = requests_[next];
-      const std::string key = KeyOf(request.id);
-      receipts[next].start_ns = NowNs();
+      Receipt& receipt = receipts[next];
+      receipt.start_ns = NowNs();
       Result<Transfer> transfer =
-          agent_.Receive(*peer_, key, pool_, request.selection, {.timeout = timeout()});
+          agent_.Receive(*peer_, request.key, pool_, request.selection, options);
+      receipt.call_ns = NowNs() - receipt.start_ns;
       if (transfer.ok()) {
         request.transfer = *std::move(transfer);
-        in_flight[key] = &receipts[next];
+        in_flight[request.key] = &receipt;
       } else {
-        end(receipts[next], transfer.status());
+        end(receipt, transfer.status());
       }
     }
     if (in_flight.empty()) return receipts;
 
-    pollfd completions = {.fd = agent_.completion_fd(), .events = POLLIN};
-    poll(&completions, 1, /*timeout=*/-1);
-    for (const Transfer& transfer : agent_.Drain()) {
+    while (receipts[oldest].end_ns != 0) ++oldest;
+    for (const Transfer& transfer : AwaitCompletions(requests_[oldest])) {
       end(*in_flight.extract(transfer.key()).mapped(), transfer.Wait());
     }
   }

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "cli/bench/check.h"
+#include "cli/bench/forward_pass.h"
 #include "cli/bench/host_view.h"
 #include "cli/bench/orders.h"
+#include "cli/bench/products.h"
 #include "kvhaul/kvhaul.h"
 
 namespace kvhaul::cli {
@@ -26,17 +28,28 @@ class Rank {
   Status Connect(const std::string& leader);
   Status Prepare(const Round& round);
   RankOutcome Receive();
+  Status Compute();
+  const PrefillOutcome& prefill_outcome() const { return prefill_outcome_; }
   Result<int64_t> Check();
 
  private:
   struct Request {
     int64_t id = 0;
+    std::string key;
     Selection selection;
     std::optional<Transfer> transfer;
   };
 
   bool sends() const { return spec_.role == Role::kPrefill; }
   std::chrono::milliseconds timeout() const { return std::chrono::milliseconds(spec_.timeout_ms); }
+  bool streamed() const { return spec_.prefill_time_ms > 0 && purpose_ == Purpose::kMeasured; }
+
+  Status StartModel();
+  Status PostSends();
+  void AwaitReceiver(const Request& request) const;
+  Status PublishAll();
+  Status MultiplyAlongside();
+  std::vector<Transfer> AwaitCompletions(const Request& oldest);
   std::vector<Receipt> ReceiveAll();
   void FinishSends();
 
@@ -46,7 +59,14 @@ class Rank {
   HostView view_;
   Checker checker_;
   std::optional<Peer> peer_;
-  std::vector<Request> requests_;  // Of this round.
+  std::optional<ForwardPass> forward_pass_;
+  std::optional<Products> products_;
+  double baseline_seconds_ = 0;  // How long the sends of the last baseline were at work.
+
+  // Of this round.
+  Purpose purpose_ = Purpose::kWarmUp;
+  std::vector<Request> requests_;
+  PrefillOutcome prefill_outcome_;
 };
 
 }  // namespace kvhaul::cli

@@ -4,7 +4,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <iostream>
 #include <mutex>
 #include <string>
@@ -46,6 +48,12 @@ class Uplink {
   std::jthread watcher_{[this](const std::stop_token& stop) { Watch(stop); }};
 };
 
+double IdleCpuPercent(std::chrono::duration<double> pause) {
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(pause);
+  return 100.0 * (std::clock() - before) / CLOCKS_PER_SEC / pause.count();
+}
+
 Result<Json> Obey(Order order, const Json& argument, std::unique_ptr<Rank>& rank) {
   switch (order) {
     case Order::kStart: {
@@ -60,6 +68,13 @@ Result<Json> Obey(Order order, const Json& argument, std::unique_ptr<Rank>& rank
       break;
     case Order::kReceive:
       return Json(rank->Receive());
+    case Order::kCompute:
+      KVHAUL_RETURN_IF_ERROR(rank->Compute());
+      break;
+    case Order::kReport:
+      return Json(rank->prefill_outcome());
+    case Order::kIdle:
+      return Json(IdleCpuPercent(std::chrono::milliseconds(argument.get<int64_t>())));
     case Order::kCheck: {
       KVHAUL_ASSIGN_OR_RETURN(const int64_t mismatched, rank->Check());
       return Json(mismatched);

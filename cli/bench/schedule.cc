@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "cli/bench/placement.h"
 
@@ -77,13 +78,18 @@ class Demand {
 
 }  // namespace
 
+std::string Round::Name() const {
+  return absl::StrCat(first_request, ".", static_cast<int>(purpose));
+}
+
 Result<Schedule> Schedule::For(const Deployment& deployment, std::span<const int64_t> lengths) {
   KVHAUL_ASSIGN_OR_RETURN(const auto sources, deployment.Layouts(Role::kPrefill));
   KVHAUL_ASSIGN_OR_RETURN(const auto destinations, deployment.Layouts(Role::kDecode));
   Demand prefill(sources);
   Demand decode(destinations);
 
-  Schedule schedule = {.warm_up = {.lengths = {std::min(lengths.front(), kMaxWarmUpTokens)}}};
+  Schedule schedule = {.warm_up = {.lengths = {std::min(lengths.front(), kMaxWarmUpTokens)},
+                                   .purpose = Purpose::kWarmUp}};
   int64_t request = 1;
   double round_bytes = 0;
   for (int64_t tokens : lengths) {

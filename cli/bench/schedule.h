@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "cli/deployment.h"
@@ -11,10 +12,20 @@
 
 namespace kvhaul::cli {
 
+// Why a round is run. Only kMeasured counts as requests of the run.
+enum class Purpose : uint8_t {
+  kWarmUp,
+  kBaseline,  // The plain transfer, with which --prefill-time and --alongside compare.
+  kMeasured,
+};
+
 // Requests that are in the pools at the same time.
 struct Round {
+  std::string Name() const;  // Unique within a run.
+
   int64_t first_request = 0;  // Requests are numbered from 1, and the warm-up is 0.
   std::vector<int64_t> lengths;
+  Purpose purpose = Purpose::kMeasured;
 };
 
 // The rounds of a run, and pools that hold the largest. Both sides work it out alike.

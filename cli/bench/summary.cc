@@ -19,6 +19,39 @@ std::string FailureOf(const Tally& tally) {
                       " requests failed: ", tally.error());
 }
 
+// What the transfers cost the processes that make them, and the model.
+void AddCosts(const Job& job, const Tally& tally, Json& json, std::vector<Row>& rows) {
+  json["send_call_us"] = tally.send_call_us();
+  json["receive_call_us"] = tally.receive_call_us();
+  if (tally.bytes() == 0) return;
+  std::string calls = absl::StrFormat("Send %.1f us, Receive %.1f us", tally.send_call_us(),
+                                      tally.receive_call_us());
+  if (job.prefill_time.count() > 0) {
+    const double layer_ms = tally.baseline_ms() / job.deployment.model.layers;
+    json["publish_call_us"] = tally.publish_call_us();
+    json["exposed_ms"] = tally.exposed_ms();
+    json["layer_ms"] = layer_ms;
+    absl::StrAppendFormat(&calls, ", Publish %.1f us", tally.publish_call_us());
+    rows.push_back({"exposed", absl::StrFormat("%.3f ms after the last layer; one layer takes %.3f "
+                                               "ms to move",
+                                               tally.exposed_ms(), layer_ms)});
+  }
+  if (job.alongside) {
+    const double slowdown = 100 * (tally.model_beside_ms() / tally.model_alone_ms() - 1);
+    json["model_alone_ms"] = tally.model_alone_ms();
+    json["model_beside_ms"] = tally.model_beside_ms();
+    json["model_slowdown_percent"] = slowdown;
+    rows.push_back(
+        {"products", absl::StrFormat("%.1f ms alone, %.1f ms beside the transfers: %+.1f%%",
+                                     tally.model_alone_ms(), tally.model_beside_ms(), slowdown)});
+  }
+  rows.push_back({"calls", calls});
+  if (const std::optional<double> percent = tally.idle_cpu_percent()) {
+    json["idle_cpu_percent"] = *percent;
+    rows.push_back({"idle", absl::StrFormat("%.2f%% of a core on the busiest rank", *percent)});
+  }
+}
+
 }  // namespace
 
 Report Summarize(const Job& job, Memory prefill_memory, const Tally& tally,
@@ -67,6 +100,7 @@ Report Summarize(const Job& job, Memory prefill_memory, const Tally& tally,
                                                ceiling->gb_per_s, ceiling->medium,
                                                100 * tally.gb_per_s() / ceiling->gb_per_s)});
   }
+  AddCosts(job, tally, report.json, rows);
   report.text = Table(rows);
   return report;
 }

@@ -6,6 +6,7 @@ cc_test(
     name = "cli_test",
     size = "small",
     srcs = [
+        "advice_test.cc",
         "check_test.cc",
         "input_test.cc",
         "rounds_test.cc",
@@ -18,6 +19,8 @@ cc_test(
         "//cli/bench:schedule",
         "//cli/bench:tally",
         "//cli/bench:trace",
+        "//cli/copy:cases",
+        "//cli/doctor:advice",
         "//engine",
         "@conda//:gtest_main",
     ],

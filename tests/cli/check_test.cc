@@ -39,9 +39,9 @@ Selection OnPages(std::vector<int32_t> pages) {
 }
 
 struct TestPool {
-  explicit TestPool(Layout layout = KeyLayout())
+  explicit TestPool(Layout layout = KeyLayout(), unsigned threads = 1)
       : checker(std::move(layout), {.kv = {bytes[0], bytes[1]}, .state = {bytes[2]}},
-                Checker::Background::kDestination) {}
+                Checker::Background::kDestination, threads) {}
 
   // For the default layout.
   std::span<uint8_t> Head(int layer, int page, int row, int head) {
@@ -61,6 +61,16 @@ class CheckTest : public testing::Test {
   Selection selection_ = OnPages({2, 0});
   TestPool pool_;
 };
+
+TEST_F(CheckTest, ThreadsThatShareUnevenlyMissNoByte) {
+  TestPool shared(KeyLayout(), /*threads=*/5);
+  shared.checker.Fill(7, selection_);
+  EXPECT_EQ(shared.bytes, pool_.bytes);
+  for (std::vector<uint8_t>& buffer : shared.bytes) std::ranges::fill(buffer, 0);
+  constexpr int kRequestBytes = kLayers * kTokens * kRowBytes;
+  EXPECT_EQ(shared.checker.VerifyAndErase(7, selection_), kRequestBytes);
+  EXPECT_EQ(shared.checker.SweepStrays(), 3 * kPages * kPageBytes - kRequestBytes);
+}
 
 TEST_F(CheckTest, PassesWhatItWroteAndLeavesBackground) {
   EXPECT_EQ(Wrong(), 0);

@@ -13,7 +13,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "kvhaul/pool.h"
+#include "kvhaul/agent.h"
 #include "tests/cli/process.h"
 
 namespace kvhaul::cli {
@@ -139,6 +139,87 @@ TEST(BenchTest, ReportsEveryKey) {
   EXPECT_GT(report["gb_per_s"], 0);
   EXPECT_GT(report["p50_ms"], 0);
   EXPECT_GE(report["p99_ms"], report["p50_ms"]);
+  EXPECT_GT(report["send_call_us"], 0);
+  EXPECT_GT(report["receive_call_us"], 0);
+  EXPECT_FALSE(report.contains("idle_cpu_percent"));
+}
+
+TEST(BenchTest, WaitsForOneRequestAtATimeAndThenIdles) {
+  json report = Bench("--model demo-gqa --tokens 16 --requests 20 --concurrency 1 --idle 20ms");
+  EXPECT_EQ(report["bytes"], 20 * 16 * kGqaTokenBytes);
+  EXPECT_TRUE(report["idle_cpu_percent"].is_number());
+}
+
+TEST(BenchTest, StreamsEachRequestOverThePrefillTime) {
+  for (const std::string flags : {"--prefill pp=2 --decode tp=2,page=64 --path staged",
+                                  "--prefill memory=host --concurrency 1"}) {
+    json report = Bench("--tokens 100 --requests 3 --prefill-time 24ms " + flags);
+    EXPECT_EQ(report["requests"], 3);
+    EXPECT_GE(report["p50_ms"], 23);  // No receive can end before its last layer exists.
+    EXPECT_GT(report["exposed_ms"], 0);
+    EXPECT_LT(report["exposed_ms"], report["p50_ms"]);
+    EXPECT_GT(report["layer_ms"], 0);
+    EXPECT_GT(report["publish_call_us"], 0);
+  }
+}
+
+TEST(BenchTest, TimesProductsAloneAndAlongside) {
+  if (GpuCount() == 0) GTEST_SKIP() << "needs a GPU";
+  json report = Bench("--model demo-gqa --tokens 1000 --requests 2 --alongside");
+  EXPECT_EQ(report["path"], "staged");
+  EXPECT_GT(report["model_alone_ms"], 0);
+  EXPECT_GT(report["model_beside_ms"], 0);
+  EXPECT_TRUE(report["model_slowdown_percent"].is_number());
+}
+
+TEST(CopyTest, ChecksAndTimesTheCasesThatMatch) {
+  Kvhaul copy("bench copy --json --filter state");
+  ASSERT_EQ(copy.ExitStatus(), 0) << copy.Stderr();
+  json cases = copy.Json().at("cases");
+  ASSERT_EQ(cases.size(), GpuCount() > 0 ? 4 : 1);
+  EXPECT_EQ(cases.back()["direction"], "h2h");
+  for (json& entry : cases) {
+    EXPECT_EQ(entry["kind"], "state");
+    EXPECT_EQ(entry["row_bytes"], 2 << 20);
+    EXPECT_EQ(entry["bytes"], 72 << 20);
+    EXPECT_EQ(entry["blocks"], 0);
+    EXPECT_EQ(entry["mismatched_bytes"], 0);
+    for (const char* key : {"gb_per_s", "ceiling_gb_per_s", "call_us"}) EXPECT_GT(entry[key], 0);
+  }
+}
+
+TEST(DoctorTest, DescribesTheMachineAndAdvises) {
+  Kvhaul doctor("doctor --json", "UCX_TLS=tcp");
+  ASSERT_EQ(doctor.ExitStatus(), 0) << doctor.Stderr();
+  json report = doctor.Json();
+  EXPECT_EQ(report.at("gpus").size(), GpuCount());
+  EXPECT_TRUE(report["rdma_devices"].is_array());
+  EXPECT_TRUE(report["gpudirect"].is_boolean());
+  EXPECT_TRUE(report.contains("locked_memory_limit"));
+  EXPECT_THAT(report["ucx"]["transports"].dump(), HasSubstr("tcp"));
+  EXPECT_NE(report["nccl"].contains("version"), report["nccl"].contains("error"));
+  EXPECT_EQ(report["paths"]["same_machine"]["path"], "mapped");
+  EXPECT_TRUE(report["paths"]["other_machine"]["reason"].is_string());
+  EXPECT_THAT(report["advice"].dump(), HasSubstr("UCX_TLS"));
+  EXPECT_FALSE(report.contains("peer"));
+}
+
+TEST(DoctorTest, DescribesAPeer) {
+  const Result<Agent> agent = Agent::Create({.instance = "patient", .leader = "127.0.0.1:0"});
+  ASSERT_TRUE(agent.ok()) << agent.status().message();
+  Kvhaul doctor("doctor --json --timeout 1m --peer " + agent->address());
+  ASSERT_EQ(doctor.ExitStatus(), 0) << doctor.Stderr();
+  json report = doctor.Json();
+  EXPECT_EQ(report["peer"]["instance"], "patient");
+  EXPECT_EQ(report["peer"]["ranks"], 1);
+  EXPECT_EQ(report["peer"]["same_machine"], true);
+  EXPECT_EQ(report["paths"]["peer"]["path"], "mapped");
+}
+
+TEST(DoctorTest, NamesAPeerThatIsNotThere) {
+  const std::string address = FreeAddress();
+  Kvhaul doctor("doctor --json --timeout 200ms --peer " + address);
+  ExpectRefusal(doctor, address);
 }
 
 TEST(BenchTest, PrintsATableForAPerson) {
@@ -206,8 +287,13 @@ TEST_F(CommandTest, BadInputIsStatusTwoAndNamesItsCause) {
            {"bench --trace long.jsonl", "--max-tokens"},
            {"bench --tokens 16777216 --prefill page=16777216", "does not fit in memory"},
            {"bench --role prefill", "--listen"},
-           {"bench --role prefill --prefill tp=2 --listen 0.0.0.0:0", "name one interface"},
            {"bench --role decode --peer 7700", "HOST:PORT"},
+           {"bench --prefill-time 5ms --role prefill --listen 127.0.0.1:0", "one machine"},
+           {"bench --prefill-time 5ms --alongside", "not both"},
+           {"bench --alongside --prefill memory=host", "prefill pools on a GPU"},
+           {"bench --alongside --decode memory=cuda", "through host memory"},
+           {"bench copy --filter pigeon", "matches no case"},
+           {"bench --tokens 5 copy", "--tokens is not a flag of copy"},
        }) {
     SCOPED_TRACE(arguments);
     Kvhaul run(arguments + " --json", InFolder());

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "cli/bench/placement.h"
 #include "cli/bench/schedule.h"
 #include "cli/bench/tally.h"
+#include "cli/copy/cases.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -74,6 +76,39 @@ TEST(TallyTest, TimesRunFromTheFirstStartToTheLastEnd) {
   EXPECT_DOUBLE_EQ(tally.LatencyMs(50), 3);
   EXPECT_DOUBLE_EQ(tally.LatencyMs(99), 8);
   EXPECT_EQ(tally.main_carrier().path, Path::kStaged);
+}
+
+TEST(TallyTest, ExposedTimeRunsFromTheSlowestPrefillRankToTheSlowestDecodeRank) {
+  const std::vector<PrefillOutcome> prefill = {
+      {.send_call_ns = {1000, 9000}, .passes = {{10 * kMs, 20 * kMs}}, .model_alone_seconds = 1},
+      {.send_call_ns = {2000}, .passes = {{11 * kMs, 22 * kMs}}, .model_alone_seconds = 2}};
+  const std::vector<RankOutcome> decode = {{.receipts = {{0, 25 * kMs, 1}}},
+                                           {.receipts = {{0, 23 * kMs, 1}}}};
+  Tally tally;
+  tally.AddBaseline(decode);
+  EXPECT_EQ(tally.requests(), 0);
+  EXPECT_DOUBLE_EQ(tally.baseline_ms(), 25);
+  tally.AddRound(decode, Combine(prefill));
+  EXPECT_DOUBLE_EQ(tally.exposed_ms(), 3);
+  EXPECT_DOUBLE_EQ(tally.LatencyMs(50), 15);
+  EXPECT_DOUBLE_EQ(tally.send_call_us(), 2);
+  EXPECT_DOUBLE_EQ(tally.model_alone_ms(), 1500);
+}
+
+TEST(CopyCasesTest, EveryCaseHasItsOwnNameAndTheRowsThatItReports) {
+  std::set<std::string> names;
+  for (const CopyCase& copy : CopyCases(/*with_gpu=*/true)) {
+    SCOPED_TRACE(copy.name);
+    EXPECT_TRUE(names.insert(copy.name).second);
+    for (const CopyCase::End& end : {copy.from, copy.to}) {
+      const Result<Layout> layout = Layout::ForModel(
+          copy.model, {.page_size = copy.page_size, .format = std::string(end.format)});
+      ASSERT_TRUE(layout.ok()) << layout.status().message();
+      EXPECT_EQ(layout->RequestBytes(1),
+                copy.row_bytes * copy.model.layers * std::ssize(layout->groups[0].fields));
+    }
+  }
+  EXPECT_EQ(names.size(), 144);
 }
 
 TEST(TallyTest, OneRankFailsARequestAndALostPeerFailsTheRest) {

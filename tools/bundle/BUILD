@@ -8,6 +8,8 @@ bundle(
         "//examples:custom_layout",
     ],
     tests = [
+        "//tests/cli:cli_test",
+        "//tests/cli:command_test",
         "//tests/conformance:conformance_test",
         "//tests/engine/agent:agent_test",
         "//tests/engine/layout:layout_test",
