@@ -6,7 +6,8 @@
 // each run, not for each unit, and no thread waits at a barrier.
 
 #include <algorithm>
-#include <cstring>
+#include <cstddef>
+#include <utility>
 
 #include "kernels/copy_cuda.h"
 #include "kernels/launch.h"
@@ -76,7 +77,8 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
 #pragma unroll
   for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
     const Unit* from = unit_at(src_run, step);
-    if (step * kWarpSize + lane < units) values[step] = __ldcs(from);
+    // Left unset, a value would stay live across tiles and spill.
+    values[step] = step * kWarpSize + lane < units ? __ldcs(from) : Unit{};
   }
 #pragma unroll
   for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
@@ -85,13 +87,38 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
   }
 }
 
+// The launches of one copy are independent, so from Hopper on they overlap. Each ends only after
+// the one before it, which keeps the stream's order for what follows.
+__device__ __forceinline__ void LetNextLaunchStart() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+__device__ __forceinline__ void OutlastPreviousLaunch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+bool CanOverlapLaunches() {
+  int device = 0;
+  int major = 0;
+  return cudaGetDevice(&device) == cudaSuccess &&
+         cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device) == cudaSuccess &&
+         major >= 9;
+}
+
 template <typename Arguments>
 __global__ void __launch_bounds__(kThreadsUnderQuota, 1)
     CopyKernel(const __grid_constant__ Arguments arguments) {
   const LaunchHead& head = arguments.head;
   const uint32_t warps_in_block = blockDim.x / kWarpSize;
+  // The shuffle shows the compiler that all lanes agree.
+  const uint32_t warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  LetNextLaunchStart();
   uint32_t b = 0;
-  for (uint32_t tile = blockIdx.x * warps_in_block + threadIdx.x / kWarpSize; tile < head.tiles;
+  for (uint32_t tile = blockIdx.x * warps_in_block + warp; tile < head.tiles;
        tile += gridDim.x * warps_in_block) {
     while (b + 1 < head.box_count && tile >= head.boxes[b + 1].first_tile) ++b;
     const PackedBox& box = head.boxes[b];
@@ -108,10 +135,12 @@ __global__ void __launch_bounds__(kThreadsUnderQuota, 1)
       CopyTile<uint8_t>(box, arguments.words, own_tile);
     }
   }
+  if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) OutlastPreviousLaunch();
 }
 
 // A small launch is a prefix of a large one, and CUDA copies only what the kernel declares.
-cudaError_t Start(const LargeLaunch& launch, uint32_t words, cudaStream_t stream, int block_quota) {
+cudaError_t Start(const LargeLaunch& launch, uint32_t words, cudaStream_t stream, int block_quota,
+                  bool overlap) {
   static_assert(offsetof(SmallLaunch, words) == offsetof(LargeLaunch, words));
   const uint32_t threads = block_quota > 0 ? kThreadsUnderQuota : kThreads;
   const uint32_t warps = threads / kWarpSize;
@@ -121,15 +150,22 @@ cudaError_t Start(const LargeLaunch& launch, uint32_t words, cudaStream_t stream
                            ? reinterpret_cast<const void*>(CopyKernel<SmallLaunch>)
                            : reinterpret_cast<const void*>(CopyKernel<LargeLaunch>);
   void* argument = const_cast<LargeLaunch*>(&launch);
-  return cudaLaunchKernel(kernel, blocks, threads, &argument, 0, stream);
+  cudaLaunchAttribute early = {};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {blocks, threads, 0, stream, &early, overlap ? 1U : 0U};
+  return cudaLaunchKernelExC(&config, kernel, &argument);
 }
 
 }  // namespace
 
 cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block_quota) {
   cudaError_t error = cudaSuccess;
+  bool first = true;
   PackLaunches(boxes, [&](const LargeLaunch& launch, uint32_t words) {
-    if (error == cudaSuccess) error = Start(launch, words, stream, block_quota);
+    // Overlapping launches would exceed a quota.
+    const bool overlap = !std::exchange(first, false) && block_quota == 0 && CanOverlapLaunches();
+    if (error == cudaSuccess) error = Start(launch, words, stream, block_quota, overlap);
   });
   return error;
 }

@@ -10,7 +10,7 @@
 namespace kvhaul::kernels {
 
 // A quota with enough loads in flight to fill the bus to host memory. More blocks would only wait.
-inline constexpr int kBlocksAcrossBus = 4;
+inline constexpr int kBlocksAcrossBus = 16;
 
 // Queues the copy on `stream`, between device or pinned memory. The boxes' tables may be freed as
 // soon as it returns. `block_quota` caps the thread blocks; 0 uses the whole GPU.

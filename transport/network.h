@@ -36,6 +36,7 @@ class Network {
   void RunChore(Worker::Task chore) { chores_->Run(std::move(chore)); }
 
   // The rest is for the loop's thread.
+  void ExpectWork(bool expecting) { control_->ExpectWork(expecting); }
   void UseGpu(int gpu);
   std::shared_ptr<Connection> Dial(const std::string& address);
 

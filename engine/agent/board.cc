@@ -20,7 +20,7 @@ absl::StatusOr<std::unique_ptr<Board>> Board::Create(std::optional<int> gpu, int
   KVHAUL_ASSIGN_OR_RETURN(board->current_pass_, Allocation::OnGpu(*gpu, sizeof(uint64_t)));
 
   // CUDA loads a kernel at its first launch, which may wait for all that is running.
-  const transport::GpuScope scope(*gpu);
+  const transport::GpuScope scope(gpu);
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaStream stream, transport::NewStream());
   KVHAUL_RETURN_IF_ERROR(
       board->OnGpu([&](uint64_t* current) { return kernels::SetPass(current, 0, stream.get()); }));
@@ -55,7 +55,7 @@ absl::Status Board::Mark(int layers, cudaStream_t stream) {
 
 absl::Status Board::OnGpu(absl::FunctionRef<cudaError_t(uint64_t*)> launch) const {
   std::optional<transport::GpuScope> scope;
-  if (transport::CurrentGpu() != gpu_) scope.emplace(*gpu_);
+  if (transport::CurrentGpu() != gpu_) scope.emplace(gpu_);
   return transport::CudaStatus(launch(static_cast<uint64_t*>(current_pass_->region().data())),
                                "to publish");
 }

@@ -71,7 +71,7 @@ absl::Status CopyPools(const RegisteredPool& from, const Selection& source_pages
     return absl::OkStatus();
   }
   std::optional<transport::GpuScope> scope;
-  if (transport::CurrentGpu() != gpu) scope.emplace(*gpu);
+  if (transport::CurrentGpu() != gpu) scope.emplace(gpu);
   const int quota =
       options.block_quota == 0 && crosses_bus ? kernels::kBlocksAcrossBus : options.block_quota;
   return transport::CudaStatus(kernels::CopyOnGpu(boxes, options.stream, quota), "to queue a copy");

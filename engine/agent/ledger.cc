@@ -39,6 +39,7 @@ void Record::OnEnd(Outcome outcome) {
     // Whoever sees the end finds the key free and the transfer ready to drain.
     const std::scoped_lock lock(ledger_->mutex_);
     ledger_->live_.erase({peer_, key_});
+    ledger_->any_live_ = !ledger_->live_.empty();
     ledger_->ended_.emplace(id_, shared_from_this());
     ended_.store(true, std::memory_order_release);
     ledger_->Signal(true);
@@ -92,6 +93,7 @@ absl::Status Ledger::Admit(const Record& record) {
     return absl::ResourceExhaustedError(
         absl::StrCat("an agent has at most ", kMaxTransfers, " transfers at once"));
   }
+  any_live_ = true;
   if (live_.emplace(record.peer(), record.key()).second) return absl::OkStatus();
   return absl::AlreadyExistsError(absl::StrCat(record.key().ToString(), " is still in use"));
 }

@@ -85,6 +85,7 @@ class Ledger {
   // Refuses a key that is live.
   absl::Status Admit(const Record& record);
   std::vector<std::shared_ptr<Record>> Drain();
+  bool any_live() const { return any_live_; }
   int fd() const { return signal_.get(); }
 
  private:
@@ -95,6 +96,7 @@ class Ledger {
   std::mutex mutex_;
   std::set<std::pair<uint64_t, Key>> live_;
   std::map<uint64_t, std::shared_ptr<Record>> ended_;
+  std::atomic<bool> any_live_ = false;
   Descriptor signal_;
   bool signalled_ = false;
 };

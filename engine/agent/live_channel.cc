@@ -41,13 +41,13 @@ class ReadBatcher {
  private:
   bool SelectKey(uintptr_t address) {
     if (remote_.Contains({address, 1})) return true;
-    for (const wire::Access::Key& key : from_.keys()) {
-      remote_ = {key.address(), key.length()};
-      if (!remote_.Contains({address, 1})) continue;
-      batch_.keys.emplace_back(key.packed());
-      return true;
-    }
-    return false;
+    const auto key = std::ranges::find_if(from_.keys(), [&](const wire::Access::Key& candidate) {
+      return Region{candidate.address(), candidate.length()}.Contains({address, 1});
+    });
+    if (key == from_.keys().end()) return false;
+    remote_ = {key->address(), key->length()};
+    batch_.keys.emplace_back(key->packed());
+    return true;
   }
 
   bool SelectRegistration(uintptr_t address) {

@@ -44,10 +44,10 @@ class LiveIo final : public Io {
   auto Counted(const char* name, int64_t bytes, Callback callback) {
     ++outstanding_;
     return [this, trace = TraceRange(name, bytes),
-            callback = std::move(callback)](auto... result) mutable {
+            callback = std::move(callback)](auto&&... result) mutable {
       trace.End();
       --outstanding_;
-      callback(std::move(result)...);
+      callback(std::forward<decltype(result)>(result)...);
     };
   }
 

@@ -35,6 +35,7 @@ absl::StatusOr<std::shared_ptr<Runtime>> Runtime::Create(const AgentOptions& opt
 
 Time Runtime::Turn() {
   if (node_ == nullptr) return Time::max();
+  network_->ExpectWork(ledger_->any_live());
   const bool gpu_was_busy = io_->Poll();
   fences_.Poll();
   bool awaits_stream = !fences_.empty();
@@ -142,7 +143,7 @@ absl::StatusOr<std::shared_ptr<Record>> Runtime::Start(Order order) {
     if (gpu_ < 0) fence_gpu = transport::CurrentGpu();
   }
   request.id = NewId();
-  const auto record = std::make_shared<Record>(ledger_, order.peer, request, *order.pool);
+  auto record = std::make_shared<Record>(ledger_, order.peer, request, *order.pool);
   request.fenced = fence != nullptr;
   request.observer = record;
 

@@ -147,8 +147,9 @@ absl::StatusOr<Layout> BuildLayout(const Model& model, const LayoutOptions& opti
   KVHAUL_RETURN_IF_ERROR(CheckOptions(model, options));
   Layout layout{.model = model.name, .layers = model.layers, .last_stage = sharding.last_stage()};
   const auto add = [&](const std::string& name, absl::StatusOr<Group> group) {
-    if (group.ok()) layout.groups.push_back(*std::move(group));
-    return Within(group.status(), "group ", Quoted(name));
+    if (!group.ok()) return Within(group.status(), "group ", Quoted(name));
+    layout.groups.push_back(*std::move(group));
+    return absl::OkStatus();
   };
   LayoutBuilder builder(model, options, sharding);
   for (const Model::Attention& attention : model.attention) {

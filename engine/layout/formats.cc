@@ -74,11 +74,11 @@ Format IndexFormat(const Format& format) {
   return {format.name, "", "BLKPD"};
 }
 
-absl::Status Arrange(const Format& format, std::vector<Field> fields, std::span<const int> layers,
+absl::Status Arrange(const Format& format, std::vector<Field> tensor, std::span<const int> layers,
                      Group& group, int& next_buffer) {
   const int layer_count = std::max<int>(layers.size(), 1);
   std::vector<Part> parts;
-  for (Field& field : fields) {
+  for (Field& field : tensor) {
     if (RoughRowBytes(field) * group.page_size * group.pages * layer_count > kMaxPoolBytes) {
       return Invalid(group.pages, " pages of ", group.page_size, " slots of ", field.name,
                      " would overflow the limit of ", kMaxPoolBytes, " bytes");

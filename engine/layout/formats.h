@@ -27,10 +27,10 @@ absl::StatusOr<Format> FindFormat(std::string_view name);
 // their scales.
 Format IndexFormat(const Format& format);
 
-// Adds `parts`, whose last axis is D and whose first of two is H, to the group, with the strides
-// and planes that the format gives them. Their buffers are numbered from `next_buffer`, which
-// advances.
-absl::Status Arrange(const Format& format, std::vector<Field> parts, std::span<const int> layers,
+// Adds the fields of `tensor`, whose last axis is D and whose first of two is H, to the group, with
+// the strides and planes that the format gives them. Their buffers are numbered from `next_buffer`,
+// which advances.
+absl::Status Arrange(const Format& format, std::vector<Field> tensor, std::span<const int> layers,
                      Group& group, int& next_buffer);
 
 }  // namespace kvhaul::engine

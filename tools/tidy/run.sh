@@ -45,11 +45,9 @@ check() {
   [[ $1 != *.cu ]] || flags+=(-xcuda --cuda-host-only -nocudalib -Wno-unknown-cuda-version
     --cuda-path=.tools/build/targets/x86_64-linux -isystem tools/tidy/cuda_stubs
     -isystem .tools/build/targets/x86_64-linux/include/cccl -include cache_hints.h)
-  # Following every call inside GoogleTest's macros takes the analyser over a minute a file.
-  [[ $1 != tests/* ]] || flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
-  # Property tests are seeded on purpose.
-  if output=$(clang-tidy --quiet --checks='clang-analyzer-*,-bugprone-random-generator-seed' \
-    "$1" -- "${flags[@]}" 2>&1); then
+  # Following every call into Abseil and GoogleTest takes the analyser up to a minute a file.
+  flags+=(-Xclang -analyzer-config -Xclang mode=shallow)
+  if output=$(clang-tidy --quiet "$1" -- "${flags[@]}" 2>&1); then
     touch "$pass"
   else
     echo "$output" >&2

@@ -137,7 +137,7 @@ absl::Status Allocation::Pin(int gpu) {
 Allocation::~Allocation() {
   const bool on_host = reserved_.length != 0;
   if (gpu_) {
-    const GpuScope scope(*gpu_);
+    const GpuScope scope(gpu_);
     on_host ? cudaHostUnregister(region_.data()) : cudaFree(region_.data());
   }
   if (on_host) munmap(reserved_.data(), reserved_.length);

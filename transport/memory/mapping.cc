@@ -148,7 +148,7 @@ absl::Status Mapping::OpenVmm(int pid, std::span<const Block* const> neighbours)
 
 Mapping::~Mapping() {
   if (!gpu_) return;
-  const GpuScope scope(*gpu_);
+  const GpuScope scope(gpu_);
   for (void* block : ipc_blocks_) cudaIpcCloseMemHandle(block);
   for (const Region block : vmm_blocks_) Driver::Get()->unmap(block.address, block.length);
   for (const Region range : vmm_reservations_)

@@ -19,6 +19,8 @@ Settings CommonSettings() {
   return {
       // With a put, a sender that thaws could write into a slot long after we closed its endpoint.
       {"RNDV_SCHEME", "get_zcopy"},
+      // Otherwise UCX tries out a GPU allocation, and freeing that waits for every stream.
+      {"RNDV_FRAG_MEM_TYPES", "host"},
       // Otherwise shared memory is dropped for endpoints that handle errors.
       {"MM_ERROR_HANDLING", "y"},
       {"TCP_CM_REUSEADDR", "y"},

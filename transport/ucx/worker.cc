@@ -24,7 +24,7 @@ int UsableCores() {
 
 // Waking a thread takes tens of microseconds. But with few cores, spinning holds up the real work.
 std::chrono::microseconds SpinTime() {
-  static const std::chrono::microseconds time(UsableCores() >= 8 ? 200 : 0);
+  static const std::chrono::microseconds time(UsableCores() >= 8 ? 2000 : 0);
   return time;
 }
 
@@ -145,7 +145,8 @@ void Worker::Run() {
     due = std::min(due, CloseOverdue(now));
     if (busy) {
       last_busy = now;
-    } else if (due <= now || unsignalled_ > 0 || now - last_busy < SpinTime()) {
+    } else if (due <= now || unsignalled_ > 0 ||
+               now - last_busy < (expecting_work_ ? SpinTime() : SpinTime() / 20)) {
       sched_yield();
     } else {
       Sleep(std::min(due - now, LongestSleep(now - last_busy)));

@@ -53,6 +53,8 @@ class Worker {
   void Remove(ucp_ep_h handle, const Endpoint& endpoint);
   // Closes the endpoint then, unless it has closed by itself.
   void CloseAfter(std::chrono::milliseconds delay, const std::shared_ptr<Endpoint>& endpoint);
+  // Whether to spin for all of SpinTime after work, or only briefly, as after a heartbeat.
+  void ExpectWork(bool expecting) { expecting_work_ = expecting; }
   // While any is counted, the worker does not sleep: UCX sends no event for them.
   void CountUnsignalled(int change) { unsignalled_ += change; }
   // While any is counted, it only naps: their peers' wake-up calls may not reach it.
@@ -79,6 +81,7 @@ class Worker {
   std::multimap<Clock::time_point, std::weak_ptr<Endpoint>> closing_;
   int unsignalled_ = 0;
   int deaf_endpoints_ = 0;
+  bool expecting_work_ = false;
   bool stopping_ = false;
   std::vector<Task> running_;
 

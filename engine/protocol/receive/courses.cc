@@ -21,7 +21,10 @@ int64_t Course::ChunkBytes() const {
     return from == Memory::kDevice ? 256 * kMiB : 16 * kMiB;
   }
   if (choice.wire == Wire::kCudaIpc || choice.wire == Wire::kNccl) return kSlotBytes;
-  return std::clamp(bytes / 32, kMiB / 4, kSlotBytes);
+  // The slots in use should stay in the caches of CPUs that gather and scatter.
+  const bool on_cpus =
+      choice.path == Path::kStaged && from != Memory::kDevice && to != Memory::kDevice;
+  return std::clamp(bytes / 32, kMiB / 4, on_cpus ? kMiB : kSlotBytes);
 }
 
 Courses::Courses(const Circumstances& given, const LocalPool& pool, const RouteEnd& end,
@@ -33,7 +36,7 @@ Courses::Courses(const Circumstances& given, const LocalPool& pool, const RouteE
       remote_pool_(remote_pool),
       course_of_piece_(end.route().pieces()) {}
 
-absl::Status Courses::SetSourcePlacement(std::shared_ptr<const Placement> placement) {
+absl::Status Courses::SetSourcePlacement(const std::shared_ptr<const Placement>& placement) {
   if (std::exchange(source_placement_, placement) == placement) return absl::OkStatus();
   for (Course& course : courses_) {
     if (!course.reads_source()) continue;
@@ -65,7 +68,7 @@ absl::Status Courses::Add(const Frontier::Gain& gain) {
               std::max<int64_t>(layers.end, own[span.planes.end - 1] + 1)};
     pieces.push_back(piece);
   }
-  if (pieces.empty()) return absl::OkStatus();
+  if (bytes == 0) return absl::OkStatus();
 
   // About a chunk's worth of layers at a time, so that the receiver can start on the first ones.
   const int64_t stride = std::max<int64_t>(layers.size() * chunk_bytes / bytes, 1);

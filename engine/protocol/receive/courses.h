@@ -38,7 +38,7 @@ class Courses {
   std::list<Course>& all() { return courses_; }
 
   // The source's pages, which reach further each time.
-  absl::Status SetSourcePlacement(std::shared_ptr<const Placement> placement);
+  absl::Status SetSourcePlacement(const std::shared_ptr<const Placement>& placement);
   // Adds what is new to the backlogs, lower layers first.
   absl::Status Advance(Step step);
 

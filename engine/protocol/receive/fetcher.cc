@@ -168,8 +168,7 @@ void Fetcher::Pull(const Slots::Lease& lease) {
         self->WatchChunks();
         if (!bytes.ok()) return self->link_.Fail(bytes.status());
         // An empty chunk means that the source's refusal is on its way.
-        if (*bytes == chunk.bytes)
-          self->Scatter(std::move(job), std::move(boxes), chunk, std::move(lease));
+        if (*bytes == chunk.bytes) self->Scatter(std::move(job), std::move(boxes), chunk, lease);
       });
 }
 

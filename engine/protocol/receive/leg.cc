@@ -40,7 +40,7 @@ void Leg::Want(Link& link) {
   stage_ = Stage::kWanted;
 }
 
-absl::Status Leg::OnReady(const wire::Ready& ready, std::shared_ptr<RemotePool> pool) {
+absl::Status Leg::OnReady(const wire::Ready& ready, const std::shared_ptr<RemotePool>& pool) {
   if (stage_ == Stage::kWanted) {
     remote_pool_ = pool;
     stage_ = Stage::kReady;

@@ -28,7 +28,7 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
   const std::shared_ptr<RemotePool>& remote_pool() const { return remote_pool_; }
 
   void Want(Link& link);
-  absl::Status OnReady(const wire::Ready& ready, std::shared_ptr<RemotePool> pool);
+  absl::Status OnReady(const wire::Ready& ready, const std::shared_ptr<RemotePool>& pool);
   void OnLanded(std::span<const Span> spans);
   absl::Status OnCommit(std::string attachment);
 
