@@ -23,7 +23,7 @@ int main() {
   auto receive = decode->Receive(*peer, "req-1", *pool, {.tokens = 40, .pages = {0}});
 
   if (const kvhaul::Status status = receive->Wait(); !status.ok()) kvhaul::Die(status);
-  const int first = *static_cast<char*>(pool->kv_buffers().data_ptrs[0]);
+  const int first = *static_cast<uint8_t*>(pool->kv_buffers().data_ptrs[0]);
   std::cout << receive->stats().bytes << " bytes arrived; the first is " << first << '\n';
   return first == 42 && send->Wait().ok() ? 0 : 1;
 }

@@ -86,7 +86,7 @@ Result<std::unique_ptr<CeilingServer>> ServeSockets(const Address& host,
   Socket listener = OpenSocket(*address, timeout);
   sockaddr_in6 bound = {};  // The port lies at the same offset in a sockaddr_in.
   socklen_t size = sizeof bound;
-  if (bind(listener.fd(), address->ai_addr, address->ai_addrlen) != 0 ||
+  if (listener.fd() < 0 || bind(listener.fd(), address->ai_addr, address->ai_addrlen) != 0 ||
       listen(listener.fd(), kStreams) != 0 ||
       getsockname(listener.fd(), reinterpret_cast<sockaddr*>(&bound), &size) != 0) {
     return Failure("listening on a plain socket");

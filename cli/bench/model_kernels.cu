@@ -64,7 +64,8 @@ cudaError_t Spin(int64_t nanoseconds, cudaStream_t stream) {
 }
 
 cudaError_t Multiply(const void* input, const void* weights, void* output, cudaStream_t stream) {
-  void* arguments[] = {&input, &weights, &output};
+  void* arguments[] = {static_cast<void*>(&input), static_cast<void*>(&weights),
+                       static_cast<void*>(&output)};
   return cudaLaunchKernel(MultiplyKernel, kOutputColumns / kSide, kTileElements, arguments, 0,
                           stream);
 }

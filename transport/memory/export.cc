@@ -41,10 +41,8 @@ uint64_t PidNamespace() {
   return file.st_ino;
 }
 
-Export::Export(std::span<const Region> unsorted, const Allocation* host_file)
+Export::Export(std::span<const Region> regions, const Allocation* host_file)
     : local_(std::make_shared<Local>()) {
-  std::vector<Region> regions(unsorted.begin(), unsorted.end());
-  std::ranges::sort(regions, {}, &Region::address);
   absl::Status status;
   for (const Region region : regions) {
     const Location location = Locate(region.address);

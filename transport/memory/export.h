@@ -27,7 +27,9 @@ class Export {
     std::promise<void> alive;  // Broken when the last holder lets go.
   };
 
-  // `host_file` is the shareable allocation that the host regions lie in, if there is one.
+  // `regions` are by rising address. `host_file` is the shareable allocation that those in host
+  // memory
+  // lie in, if there is one.
   Export(std::span<const Region> regions, const Allocation* host_file);
   Export(const Export&) = delete;
   Export& operator=(const Export&) = delete;

@@ -56,8 +56,8 @@ absl::StatusOr<Address> Address::LookUp(const HostPort& name, int flags) {
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   const addrinfo* chosen = first;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  return Copy(*(chosen != nullptr ? chosen : first)->ai_addr).WithPort(name.port);
+  while (chosen->ai_family != AF_INET && chosen->ai_next != nullptr) chosen = chosen->ai_next;
+  return Copy(*(chosen->ai_family == AF_INET ? chosen : first)->ai_addr).WithPort(name.port);
 }
 
 absl::StatusOr<Address> Address::Resolve(const HostPort& name) { return LookUp(name, 0); }
@@ -99,7 +99,7 @@ absl::StatusOr<Address> Address::LocalEnd() const {
   const Descriptor probe(socket(storage_.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   sockaddr_storage local = {};
   socklen_t size = sizeof(local);
-  if (connect(probe.get(), get(), length()) != 0 ||
+  if (probe.get() < 0 || connect(probe.get(), get(), length()) != 0 ||
       getsockname(probe.get(), reinterpret_cast<sockaddr*>(&local), &size) != 0) {
     return absl::UnavailableError(
         absl::StrCat("no route to ", name().host, ": ", std::generic_category().message(errno)));

@@ -200,7 +200,7 @@ ucs_status_t Endpoint::OnActiveMessage(std::string_view raw_header, void* data, 
 
 // UCX does not promise the order of active messages.
 void Endpoint::OnMessage(uint64_t sequence, uint32_t kind, std::string body) {
-  early_.try_emplace(sequence, kind, std::move(body));
+  early_[sequence] = {kind, std::move(body)};
   if (early_.size() > kMaxEarlyMessages)
     Close(absl::InternalError("protocol violation: frames out of order"));
   while (state_ == State::kOpen && early_.contains(received_)) {

@@ -112,7 +112,7 @@ void Worker::Stop() {
   Post([this] {
     stopping_ = true;
 
-    for (const auto& [handle, endpoint] : endpoints_) Post([endpoint] { endpoint->HangUp(); });
+    for (const auto& entry : endpoints_) Post([endpoint = entry.second] { endpoint->HangUp(); });
   });
   thread_.join();
 }

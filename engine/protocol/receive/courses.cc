@@ -21,10 +21,11 @@ int64_t Course::ChunkBytes() const {
     return from == Memory::kDevice ? 256 * kMiB : 16 * kMiB;
   }
   if (choice.wire == Wire::kCudaIpc || choice.wire == Wire::kNccl) return kSlotBytes;
-  // The slots in use should stay in the caches of CPUs that gather and scatter.
-  const bool on_cpus =
-      choice.path == Path::kStaged && from != Memory::kDevice && to != Memory::kDevice;
-  return std::clamp(bytes / 32, kMiB / 4, on_cpus ? kMiB : kSlotBytes);
+  // Chunks shrink with what is left, so that the pipeline drains quickly. On a GPU each costs a
+  // launch and a copy. On CPUs, the slots in use should stay in the caches.
+  const bool uses_gpu = from == Memory::kDevice || to == Memory::kDevice;
+  return uses_gpu ? std::clamp(backlog.bytes() / 16, 2 * kMiB, kSlotBytes)
+                  : std::clamp(backlog.bytes() / 16, kMiB / 4, kMiB);
 }
 
 Courses::Courses(const Circumstances& given, const LocalPool& pool, const RouteEnd& end,
