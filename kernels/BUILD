@@ -11,6 +11,7 @@ cc_library(
     ],
     hdrs = [
         "box.h",
+        "checksum.h",
         "strips.h",
     ],
     deps = ["@conda//:absl"],
@@ -18,7 +19,10 @@ cc_library(
 
 cc_library(
     name = "copy_cpu",
-    srcs = ["copy_cpu.cc"],
+    srcs = [
+        "copy_cpu.cc",
+        "runs_cpu.h",
+    ],
     hdrs = ["copy_cpu.h"],
     deps = [":box"],
 )

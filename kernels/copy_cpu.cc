@@ -1,54 +1,23 @@
 #include "kernels/copy_cpu.h"
 
-#include <emmintrin.h>
-
 #include <algorithm>
 #include <array>
-#include <cstring>
 
+#include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
 
 namespace kvhaul::kernels {
 namespace {
 
-constexpr int64_t kLine = 64;
-
-struct Run {
-  const char* src = nullptr;
-  char* dst = nullptr;
-  int64_t bytes = 0;
-};
-
 // How far ahead of the copy its reads are announced. The hardware takes over within a longer run.
 constexpr int64_t kLookAhead = 4096;
 
-// Copies a run line by line, and for each line asks the cache for one of `coming`. Returns how much
-// of that it asked for.
-template <Stores kStores>
-int64_t CopyRun(Run run, Run coming) {
-  const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
-  if (head != 0) std::memcpy(run.dst, run.src, head);
-  int64_t at = head;
-  for (; at + kLine <= run.bytes; at += kLine) {
-    if (at - head < coming.bytes) __builtin_prefetch(coming.src + at - head);
-    const auto* from = reinterpret_cast<const __m128i*>(run.src + at);
-    auto* to = reinterpret_cast<__m128i*>(run.dst + at);
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) {
-      const __m128i value = _mm_loadu_si128(from + i);
-      kStores == Stores::kStreaming ? _mm_stream_si128(to + i, value)
-                                    : _mm_store_si128(to + i, value);
-    }
-  }
-  if (at != run.bytes) std::memcpy(run.dst + at, run.src + at, run.bytes - at);
-  return at - head;
-}
-
 // The hardware cannot foresee the jump to a shuffled page. So each run is announced to the cache
 // while an earlier one is copied.
+template <typename Mover>
 class RunQueue {
  public:
-  explicit RunQueue(Stores stores) : stores_(stores) {}
+  RunQueue(Mover& mover, Stores stores) : mover_(mover), stores_(stores) {}
 
   void Push(Run run) {
     const Run coming = {run.src, nullptr, std::min(run.bytes, kLookAhead)};
@@ -74,10 +43,11 @@ class RunQueue {
     const Run run = runs_[head_++ % runs_.size()];
     waiting_bytes_ -= run.bytes;
     if (stores_ == Stores::kStreaming && run.bytes >= kShortestStreamed)
-      return CopyRun<Stores::kStreaming>(run, coming);
-    return CopyRun<Stores::kCached>(run, coming);
+      return CopyRun<Stores::kStreaming>(mover_, run, coming);
+    return CopyRun<Stores::kCached>(mover_, run, coming);
   }
 
+  Mover& mover_;
   Stores stores_;
   std::array<Run, 16> runs_;
   size_t head_ = 0;
@@ -92,37 +62,39 @@ Run RunAt(const Strip& strip, int64_t i) {
 
 // A transposition has runs of one element, each a single load and store.
 template <int kBytes>
-void CopyElements(const Strip& strip) {
-  for (int64_t i = 0; i < strip.count; ++i) {
-    const Run run = RunAt(strip, i);
-    std::memcpy(run.dst, run.src, kBytes);
-  }
+void CopyElements(auto& mover, const Strip& strip) {
+  for (int64_t i = 0; i < strip.count; ++i) mover.Bytes(RunAt(strip, i).Part(0, kBytes));
 }
 
-void CopyStrip(const Strip& strip, RunQueue& queue) {
-  switch (strip.bytes) {
-    case 1:
-      CopyElements<1>(strip);
-      break;
-    case 2:
-      CopyElements<2>(strip);
-      break;
-    case 4:
-      CopyElements<4>(strip);
-      break;
-    default:
-      for (int64_t i = 0; i < strip.count; ++i) queue.Push(RunAt(strip, i));
-  }
+void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
+  RunQueue queue(mover, stores);
+  const auto copy_strip = [&](const Strip& strip) {
+    switch (strip.bytes) {
+      case 1:
+        return CopyElements<1>(mover, strip);
+      case 2:
+        return CopyElements<2>(mover, strip);
+      case 4:
+        return CopyElements<4>(mover, strip);
+      default:
+        for (int64_t i = 0; i < strip.count; ++i) queue.Push(RunAt(strip, i));
+    }
+  };
+  for (const Box& box : boxes) ForEachStrip(box, copy_strip);
+  queue.Flush();
 }
 
 }  // namespace
 
 void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
-  RunQueue queue(stores);
-  for (const Box& box : boxes) {
-    ForEachStrip(box, [&](const Strip& strip) { CopyStrip(strip, queue); });
-  }
-  queue.Flush();
+  PlainMover mover;
+  CopyBoxes(mover, boxes, stores);
+}
+
+uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed) {
+  SummingMover mover(packed);
+  CopyBoxes(mover, boxes, stores);
+  return mover.sum();
 }
 
 }  // namespace kvhaul::kernels

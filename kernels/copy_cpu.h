@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/box.h"
+#include "kernels/checksum.h"
 
 namespace kvhaul::kernels {
 
@@ -15,6 +16,8 @@ enum class Stores : uint8_t {
 
 // The CPU twin of CopyOnGpu, on the calling thread.
 void CopyOnCpu(std::span<const Box> boxes, Stores stores);
+// The same, and returns the checksum of what it copied.
+uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed);
 
 }  // namespace kvhaul::kernels
 

@@ -3,9 +3,10 @@
 // All boxes of a launch are cut into equal tiles, whatever their row size, and each warp takes a
 // tile. A tile touches at most 32 runs, so each lane works out where one of them lies, and the
 // lanes then fetch the addresses that they need from each other. The page tables are read once for
-// each run, not for each unit, and no thread waits at a barrier.
+// each run, not for each unit, and no thread waits at a barrier while it copies.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <utility>
 
@@ -53,9 +54,26 @@ __device__ __forceinline__ uintptr_t Locate(const PackedSide& side, const uint32
   return address;
 }
 
-template <typename Unit>
-__device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* words,
-                                         uint32_t tile) {
+// One thread's share of a checksum.
+struct Tally {
+  template <typename Unit>
+  __device__ __forceinline__ void Add(uint32_t offset, Unit value) {
+    if constexpr (sizeof(Unit) < 8) {
+      sum.Add(offset, value);
+    } else {
+      sum.AddWord(offset / 8, value.x, value.y);
+    }
+    if constexpr (sizeof(Unit) == 16) sum.AddWord(offset / 8 + 1, value.z, value.w);
+  }
+
+  Packed packed;
+  Checksum sum;
+};
+
+// With a tally, it sums the units on their way through the registers.
+template <typename Unit, typename... Tallies>
+__device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* words, uint32_t tile,
+                                         Tallies&... tally) {
   const uint32_t lane = threadIdx.x % kWarpSize;
   const Divisor run_units = box.run_units;
   uint32_t first_run = tile * box.tile_units;
@@ -84,6 +102,37 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
   for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
     Unit* to = unit_at(dst_run, step);
     if (step * kWarpSize + lane < units) __stcs(to, values[step]);
+    // A unit past the end is 0, and adds nothing.
+    (tally.Add(reinterpret_cast<uintptr_t>(tally.packed.is_source ? unit_at(src_run, step) : to) -
+                   tally.packed.slot,
+               values[step]),
+     ...);
+  }
+}
+
+template <typename... Tallies>
+__device__ __forceinline__ void CopyTiles(const LaunchHead& head, const uint32_t* words,
+                                          Tallies&... tally) {
+  const uint32_t warps_in_block = blockDim.x / kWarpSize;
+  // The shuffle shows the compiler that all lanes agree.
+  const uint32_t warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  uint32_t b = 0;
+  for (uint32_t tile = blockIdx.x * warps_in_block + warp; tile < head.tiles;
+       tile += gridDim.x * warps_in_block) {
+    while (b + 1 < head.box_count && tile >= head.boxes[b + 1].first_tile) ++b;
+    const PackedBox& box = head.boxes[b];
+    const uint32_t own_tile = tile - box.first_tile;
+    if (box.unit_bytes == 16) {
+      CopyTile<uint4>(box, words, own_tile, tally...);
+    } else if (box.unit_bytes == 8) {
+      CopyTile<uint2>(box, words, own_tile, tally...);
+    } else if (box.unit_bytes == 4) {
+      CopyTile<uint32_t>(box, words, own_tile, tally...);
+    } else if (box.unit_bytes == 2) {
+      CopyTile<uint16_t>(box, words, own_tile, tally...);
+    } else {
+      CopyTile<uint8_t>(box, words, own_tile, tally...);
+    }
   }
 }
 
@@ -112,49 +161,56 @@ bool CanOverlapLaunches() {
 template <typename Arguments>
 __global__ void __launch_bounds__(kThreadsUnderQuota, 1)
     CopyKernel(const __grid_constant__ Arguments arguments) {
-  const LaunchHead& head = arguments.head;
-  const uint32_t warps_in_block = blockDim.x / kWarpSize;
-  // The shuffle shows the compiler that all lanes agree.
-  const uint32_t warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
   LetNextLaunchStart();
-  uint32_t b = 0;
-  for (uint32_t tile = blockIdx.x * warps_in_block + warp; tile < head.tiles;
-       tile += gridDim.x * warps_in_block) {
-    while (b + 1 < head.box_count && tile >= head.boxes[b + 1].first_tile) ++b;
-    const PackedBox& box = head.boxes[b];
-    const uint32_t own_tile = tile - box.first_tile;
-    if (box.unit_bytes == 16) {
-      CopyTile<uint4>(box, arguments.words, own_tile);
-    } else if (box.unit_bytes == 8) {
-      CopyTile<uint2>(box, arguments.words, own_tile);
-    } else if (box.unit_bytes == 4) {
-      CopyTile<uint32_t>(box, arguments.words, own_tile);
-    } else if (box.unit_bytes == 2) {
-      CopyTile<uint16_t>(box, arguments.words, own_tile);
-    } else {
-      CopyTile<uint8_t>(box, arguments.words, own_tile);
-    }
-  }
+  CopyTiles(arguments.head, arguments.words);
   if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) OutlastPreviousLaunch();
 }
 
+template <typename Arguments>
+__global__ void __launch_bounds__(kThreads)
+    CopyAndSumKernel(const __grid_constant__ Arguments arguments, const Summing summing) {
+  __shared__ uint64_t of_warp[kThreads / kWarpSize];
+  Tally tally{summing.packed};
+  CopyTiles(arguments.head, arguments.words, tally);
+  uint64_t sum = tally.sum.value();
+  for (uint32_t gap = kWarpSize / 2; gap > 0; gap /= 2)
+    sum += __shfl_down_sync(kAllLanes, sum, gap);
+  if (threadIdx.x % kWarpSize == 0) of_warp[threadIdx.x / kWarpSize] = sum;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  sum = summing.first ? 0 : summing.block_sums[blockIdx.x];
+  for (const uint64_t share : of_warp) sum += share;
+  summing.block_sums[blockIdx.x] = sum;
+}
+
 // A small launch is a prefix of a large one, and CUDA copies only what the kernel declares.
+const void* KernelFor(uint32_t words, bool sums) {
+  static_assert(offsetof(SmallLaunch, words) == offsetof(LargeLaunch, words));
+  const bool small = words <= SmallLaunch::kWords;
+  if (sums) {
+    return small ? reinterpret_cast<const void*>(CopyAndSumKernel<SmallLaunch>)
+                 : reinterpret_cast<const void*>(CopyAndSumKernel<LargeLaunch>);
+  }
+  return small ? reinterpret_cast<const void*>(CopyKernel<SmallLaunch>)
+               : reinterpret_cast<const void*>(CopyKernel<LargeLaunch>);
+}
+
+uint32_t BlocksFor(const LargeLaunch& launch, uint32_t threads) {
+  const uint32_t warps = threads / kWarpSize;
+  return (launch.head.tiles + warps - 1) / warps;
+}
+
 cudaError_t Start(const LargeLaunch& launch, uint32_t words, cudaStream_t stream, int block_quota,
                   bool overlap) {
-  static_assert(offsetof(SmallLaunch, words) == offsetof(LargeLaunch, words));
   const uint32_t threads = block_quota > 0 ? kThreadsUnderQuota : kThreads;
-  const uint32_t warps = threads / kWarpSize;
-  uint32_t blocks = (launch.head.tiles + warps - 1) / warps;
+  uint32_t blocks = BlocksFor(launch, threads);
   if (block_quota > 0) blocks = std::min<uint32_t>(blocks, block_quota);
-  const void* kernel = words <= SmallLaunch::kWords
-                           ? reinterpret_cast<const void*>(CopyKernel<SmallLaunch>)
-                           : reinterpret_cast<const void*>(CopyKernel<LargeLaunch>);
   void* argument = const_cast<LargeLaunch*>(&launch);
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config = {blocks, threads, 0, stream, &early, overlap ? 1U : 0U};
-  return cudaLaunchKernelExC(&config, kernel, &argument);
+  return cudaLaunchKernelExC(&config, KernelFor(words, false), &argument);
 }
 
 }  // namespace
@@ -170,11 +226,30 @@ cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block
   return error;
 }
 
+cudaError_t CopyAndSumOnGpu(std::span<const Box> boxes, Packed packed, BlockSums& sums,
+                            cudaStream_t stream) {
+  sums = {};
+  cudaError_t error = cudaSuccess;
+  Summing summing = {packed, sums.of_block.data(), true};
+  PackLaunches(boxes, [&](const LargeLaunch& launch, uint32_t words) {
+    if (error != cudaSuccess) return;
+    const uint32_t blocks = std::min<uint32_t>(BlocksFor(launch, kThreads), sums.of_block.size());
+    std::array<void*, 2> arguments = {const_cast<LargeLaunch*>(&launch), &summing};
+    error = cudaLaunchKernel(KernelFor(words, true), blocks, kThreads, arguments.data(), 0, stream);
+    summing.first = false;
+  });
+  return error;
+}
+
 cudaError_t LoadGpuKernels() {
-  cudaFuncAttributes attributes;
-  const cudaError_t error = cudaFuncGetAttributes(&attributes, CopyKernel<SmallLaunch>);
-  if (error != cudaSuccess) return error;
-  return cudaFuncGetAttributes(&attributes, CopyKernel<LargeLaunch>);
+  cudaError_t error = cudaSuccess;
+  for (const uint32_t words : {SmallLaunch::kWords, LargeLaunch::kWords}) {
+    for (const bool sums : {false, true}) {
+      cudaFuncAttributes attributes;
+      if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, KernelFor(words, sums));
+    }
+  }
+  return error;
 }
 
 }  // namespace kvhaul::kernels

@@ -3,9 +3,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
+#include <numeric>
 #include <span>
 
 #include "kernels/box.h"
+#include "kernels/checksum.h"
 
 namespace kvhaul::kernels {
 
@@ -15,6 +18,18 @@ inline constexpr int kBlocksAcrossBus = 16;
 // Queues the copy on `stream`, between device or pinned memory. The boxes' tables may be freed as
 // soon as it returns. `block_quota` caps the thread blocks; 0 uses the whole GPU.
 cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block_quota = 0);
+
+// Where thread blocks leave their shares of a checksum. It lies in pinned memory, so reading it
+// takes no further copy.
+struct BlockSums {
+  uint64_t total() const { return std::accumulate(of_block.begin(), of_block.end(), uint64_t{0}); }
+
+  std::array<uint64_t, 256> of_block;
+};
+
+// The same copy. Once it is done, `sums` has the checksum of what it copied.
+cudaError_t CopyAndSumOnGpu(std::span<const Box> boxes, Packed packed, BlockSums& sums,
+                            cudaStream_t stream);
 
 // CUDA loads a kernel at its first launch, which can wait for every running kernel. This does it
 // ahead of time, for the current device.

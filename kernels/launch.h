@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "kernels/box.h"
+#include "kernels/checksum.h"
 
 namespace kvhaul::kernels {
 
@@ -76,9 +77,17 @@ struct LaunchHead {
   uint32_t tiles;
 };
 
+// A second argument, of the kernel that also sums.
+struct Summing {
+  Packed packed;
+  uint64_t* block_sums;
+  bool first;  // Of the copy's launches. The others add to its sums.
+};
+
 template <size_t kBytes>
 struct Launch {
-  static constexpr uint32_t kWords = (kBytes - sizeof(LaunchHead)) / sizeof(uint32_t);
+  static constexpr uint32_t kWords =
+      (kBytes - sizeof(LaunchHead) - sizeof(Summing)) / sizeof(uint32_t);
 
   LaunchHead head;
   alignas(uintptr_t) uint32_t words[kWords];

@@ -17,6 +17,7 @@ cc_library(
 cc_test(
     name = "kernels_test",
     srcs = [
+        "checksum_test.cc",
         "interpreter.cc",
         "interpreter.h",
         "kernels_test.cc",

@@ -21,60 +21,6 @@ using ::testing::SizeIs;
 
 constexpr int64_t kGiB = int64_t{1} << 30;
 
-Scenario OddRows(int64_t row_bytes) {
-  Scenario scenario;
-  for (const int from : {0, 1, 2, 4, 8}) {
-    for (const int to : {0, 3, 8, 16}) {
-      scenario.Add({.planes = 2, .rows = 37, .run_bytes = row_bytes},
-                   {.page_rows = 4, .first_row = 3, .misalignment = from},
-                   {.page_rows = 16, .by_slot = to == 8, .misalignment = to});
-    }
-  }
-  return scenario;
-}
-
-Scenario LongTables(int64_t rows) {
-  Scenario scenario;
-  scenario.Add({.planes = 2, .rows = rows, .run_bytes = 16},
-               {.page_rows = 4, .by_slot = true, .plane_table = true},
-               {.page_rows = 3, .first_row = 2, .plane_table = true});
-  return scenario;
-}
-
-Scenario ManyPlanes() {
-  Scenario scenario;
-  scenario.Add({.planes = 300, .rows = 5, .run_bytes = 48}, {.page_rows = 2, .plane_table = true},
-               {.page_rows = 4, .planes_in_pages = true});
-  return scenario;
-}
-
-Scenario RandomBoxes(int count, uint32_t seed) {
-  std::mt19937 random(seed);
-  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-  const auto arrangement = [&]() -> Arrangement {
-    const int page_rows = below(6);
-    return {.page_rows = page_rows,
-            .by_slot = page_rows != 0 && below(3) == 0,
-            .shuffled = below(2) == 0,
-            .first_row = below(7),
-            .plane_table = below(3) == 0,
-            .planes_in_pages = page_rows != 0 && below(3) == 0,
-            .transposed = below(3) == 0,
-            .row_padding = below(4) == 0 ? 1 << below(5) : 0,
-            .misalignment = below(4) == 0 ? below(16) : 0};
-  };
-  Scenario scenario;
-  for (int i = 0; i < count; ++i) {
-    const Box shape = {.planes = 1 + below(3),
-                       .rows = below(20),
-                       .dims = {1 + below(3), 1 + below(3), 1 + below(3)},
-                       .run_bytes = (1 + below(10)) << below(6)};
-    const Arrangement source = arrangement();
-    scenario.Add(shape, source, arrangement());
-  }
-  return scenario;
-}
-
 // Rows at the start of a pool and past its 2 GiB and 4 GiB marks, reached by a table, by the stride
 // of rows and by that of planes. Only their surroundings are touched.
 void CheckFarOffsets(Memory memory, Scenario::CopyFunction copy) {

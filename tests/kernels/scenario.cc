@@ -30,6 +30,12 @@ int64_t OffsetOfRun(const Box& box, const Side& side, int64_t run) {
          slot % side.page_rows * side.row_stride;
 }
 
+Bytes Payload(int64_t count) {
+  Bytes payload = GuardBytes(count, 1);
+  for (uint8_t& byte : payload) byte |= kPayloadBit;
+  return payload;
+}
+
 }  // namespace
 
 const int32_t* Scenario::AddTable(int64_t entries, bool shuffled) {
@@ -83,8 +89,7 @@ Scenario& Scenario::Add(Box box, const Arrangement& source, const Arrangement& d
                                            CopyFunction copy) const {
   Arena from(source, source_bytes_);
   Arena to(destination, destination_bytes_);
-  Bytes payload = GuardBytes(from.size(), 1);
-  for (uint8_t& byte : payload) byte |= kPayloadBit;
+  const Bytes payload = Payload(from.size());
   Bytes expected = GuardBytes(to.size(), 2);
   from.Write(0, payload);
   to.Write(0, expected);
@@ -100,6 +105,72 @@ Scenario& Scenario::Add(Box box, const Arrangement& source, const Arrangement& d
   }
   copy(boxes);
   return SameBytes(to.Read(0, to.size()), expected);
+}
+
+Bytes Scenario::CopiedBytes(bool in_source) const {
+  const Bytes payload = Payload(source_bytes_);
+  Bytes copied(in_source ? source_bytes_ : destination_bytes_);
+  for (const Box& box : boxes_) {
+    for (int64_t run = 0; run < box.bytes() / box.run_bytes; ++run) {
+      std::copy_n(&payload[OffsetOfRun(box, box.src, run)], box.run_bytes,
+                  &copied[OffsetOfRun(box, in_source ? box.src : box.dst, run)]);
+    }
+  }
+  return copied;
+}
+
+Scenario OddRows(int64_t row_bytes) {
+  Scenario scenario;
+  for (const int from : {0, 1, 2, 4, 8}) {
+    for (const int to : {0, 3, 8, 16}) {
+      scenario.Add({.planes = 2, .rows = 37, .run_bytes = row_bytes},
+                   {.page_rows = 4, .first_row = 3, .misalignment = from},
+                   {.page_rows = 16, .by_slot = to == 8, .misalignment = to});
+    }
+  }
+  return scenario;
+}
+
+Scenario LongTables(int64_t rows) {
+  Scenario scenario;
+  scenario.Add({.planes = 2, .rows = rows, .run_bytes = 16},
+               {.page_rows = 4, .by_slot = true, .plane_table = true},
+               {.page_rows = 3, .first_row = 2, .plane_table = true});
+  return scenario;
+}
+
+Scenario ManyPlanes() {
+  Scenario scenario;
+  scenario.Add({.planes = 300, .rows = 5, .run_bytes = 48}, {.page_rows = 2, .plane_table = true},
+               {.page_rows = 4, .planes_in_pages = true});
+  return scenario;
+}
+
+Scenario RandomBoxes(int count, uint32_t seed) {
+  std::mt19937 random(seed);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  const auto arrangement = [&]() -> Arrangement {
+    const int page_rows = below(6);
+    return {.page_rows = page_rows,
+            .by_slot = page_rows != 0 && below(3) == 0,
+            .shuffled = below(2) == 0,
+            .first_row = below(7),
+            .plane_table = below(3) == 0,
+            .planes_in_pages = page_rows != 0 && below(3) == 0,
+            .transposed = below(3) == 0,
+            .row_padding = below(4) == 0 ? 1 << below(5) : 0,
+            .misalignment = below(4) == 0 ? below(16) : 0};
+  };
+  Scenario scenario;
+  for (int i = 0; i < count; ++i) {
+    const Box shape = {.planes = 1 + below(3),
+                       .rows = below(20),
+                       .dims = {1 + below(3), 1 + below(3), 1 + below(3)},
+                       .run_bytes = (1 + below(10)) << below(6)};
+    const Arrangement source = arrangement();
+    scenario.Add(shape, source, arrangement());
+  }
+  return scenario;
 }
 
 }  // namespace kvhaul::testing

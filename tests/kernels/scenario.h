@@ -38,6 +38,8 @@ class Scenario {
 
   // Compares the whole destination arena with that of a naive copy.
   ::testing::AssertionResult Check(Memory source, Memory destination, CopyFunction copy) const;
+  // One arena after Check, with zeros for all that the boxes do not cover.
+  Bytes CopiedBytes(bool in_source) const;
 
  private:
   kernels::Side Lay(const kernels::Box& box, const Arrangement& how, int64_t& arena_bytes);
@@ -49,6 +51,11 @@ class Scenario {
   int64_t source_bytes_ = 0;
   int64_t destination_bytes_ = 0;
 };
+
+Scenario OddRows(int64_t row_bytes);
+Scenario LongTables(int64_t rows);
+Scenario ManyPlanes();
+Scenario RandomBoxes(int count, uint32_t seed);
 
 }  // namespace kvhaul::testing
 

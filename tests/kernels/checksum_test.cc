@@ -1,0 +1,92 @@
+#include "kernels/checksum.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "kernels/copy_cuda.h"
+#include "tests/kernels/scenario.h"
+
+namespace kvhaul::testing {
+namespace {
+
+using kernels::Box;
+using kernels::Checksum;
+
+uint64_t SumOf(const Bytes& bytes) {
+  Checksum sum;
+  for (size_t i = 0; i < bytes.size(); ++i) sum.Add(i, bytes[i]);
+  return sum.value();
+}
+
+// The formula of checksum.h, worked out apart from its code, since peers of other builds share it.
+TEST(Checksum, HasTheValuesOfTheProtocol) {
+  Bytes bytes(1000);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i * 7;
+  EXPECT_EQ(SumOf(bytes), 0x81a3c8a030e44238U);
+}
+
+TEST(Checksum, NoticesEveryFlipOfOneOrTwoBits) {
+  const Bytes clean = GuardBytes(64, 1);
+  const size_t bits = 8 * clean.size();
+  for (size_t first = 0; first < bits; ++first) {
+    for (size_t second = first; second < bits; ++second) {
+      Bytes damaged = clean;
+      damaged[first / 8] ^= 1 << first % 8;
+      if (second != first) damaged[second / 8] ^= 1 << second % 8;
+      ASSERT_NE(SumOf(damaged), SumOf(clean)) << first << " and " << second;
+    }
+  }
+}
+
+TEST(Checksum, NoticesSwappedRows) {
+  const Bytes clean = GuardBytes(1 << 16, 2);
+  for (const int row : {1, 8, 64, 256, 1 << 15}) {
+    Bytes swapped = clean;
+    std::swap_ranges(swapped.begin(), swapped.begin() + row, swapped.end() - row);
+    EXPECT_NE(SumOf(swapped), SumOf(clean)) << row;
+  }
+}
+
+class CopyAndSum : public CopierTest {
+ protected:
+  static uint64_t Run(std::span<const Box> boxes, kernels::Packed packed) {
+    if (!GetParam().on_gpu()) return kernels::CopyAndSumOnCpu(boxes, GetParam().stores, packed);
+    Arena pinned(Memory::kPinned, sizeof(kernels::BlockSums));
+    pinned.Write(0, GuardBytes(pinned.size(), 3));
+    auto& sums = *reinterpret_cast<kernels::BlockSums*>(pinned.address());
+    EXPECT_EQ(kernels::CopyAndSumOnGpu(boxes, packed, sums, nullptr), cudaSuccess);
+    EXPECT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
+    return sums.total();
+  }
+
+  // Either arena may stand for the slot: the sum needs only each byte's offset in it.
+  static void Check(const Scenario& scenario) {
+    for (const bool is_source : {false, true}) {
+      const auto side = is_source ? &Box::src : &Box::dst;
+      uint64_t sum = 0;
+      EXPECT_TRUE(scenario.Check(GetParam().source, GetParam().destination, [&](auto boxes) {
+        sum = Run(boxes, {is_source, (boxes[0].*side).base - (scenario.boxes()[0].*side).base});
+      }));
+      EXPECT_EQ(sum, SumOf(scenario.CopiedBytes(is_source)));
+    }
+  }
+};
+
+TEST_P(CopyAndSum, OddRowsAtUnalignedBases) {
+  for (const int bytes : {1, 6, 92, 132, 576, 656}) Check(OddRows(bytes));
+}
+
+TEST_P(CopyAndSum, SeveralLaunches) { Check(LongTables(20000)); }
+
+TEST_P(CopyAndSum, ManyRandomBoxes) { Check(RandomBoxes(500, 5)); }
+
+TEST_P(CopyAndSum, MoreTilesThanWarps) {
+  Check(Scenario().Add({.planes = 3, .rows = 2048, .run_bytes = 2048}, {.page_rows = 16}, {}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, CopyAndSum, ::testing::ValuesIn(AllCopiers()),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace kvhaul::testing
