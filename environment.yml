@@ -13,6 +13,7 @@ dependencies:
   - libabseil 20260107.*
   - libprotobuf 6.33.*
   - nlohmann_json 3.12.*
+  - openssl 3.*
   - cli11 2.*
   - gtest 1.18.*
   - patchelf

@@ -20,7 +20,8 @@ inline constexpr int64_t kMaxRowBytes = int64_t{1} << 30;  // One slot of one fi
 inline constexpr int64_t kMaxPoolBytes = int64_t{1} << 46;
 inline constexpr size_t kMaxPools = 256;                  // Of an agent.
 inline constexpr size_t kMaxTransfers = size_t{1} << 17;  // Of an agent, at one time.
-inline constexpr size_t kMaxNameBytes = 1024;             // Keys too.
+inline constexpr size_t kMaxCallers = 4096;    // Links that others have opened to an agent.
+inline constexpr size_t kMaxNameBytes = 1024;  // Keys and the token too.
 inline constexpr size_t kMaxAttachmentBytes = size_t{1} << 20;
 
 // A longer one is cut to this, which a clock can still add.

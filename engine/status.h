@@ -32,6 +32,9 @@ absl::Status Within(const absl::Status& status, const Parts&... context) {
   return {status.code(), absl::StrCat(context..., ": ", status.message())};
 }
 
+// The same error, of an attempt that cannot be tried again: its code no longer invites a retry.
+absl::Status Spent(const absl::Status& error);
+
 // Users' text in quotes, with control characters escaped, so that it stays text in a log.
 std::string Quoted(std::string_view text);
 

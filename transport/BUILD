@@ -23,5 +23,6 @@ cc_library(
         "//base:thread_pool",
         "//transport/nccl",
         "//transport/ucx",
+        "@conda//:crypto",
     ],
 )

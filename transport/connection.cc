@@ -1,8 +1,10 @@
 #include "transport/connection.h"
 
+#include <openssl/rand.h>
+
 #include <algorithm>
 
-#include "absl/random/random.h"
+#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "transport/frames.pb.h"
@@ -18,6 +20,7 @@ constexpr uint32_t kNcclId = 2;
 constexpr uint32_t kNcclChunk = 3;
 
 constexpr size_t kMaxLanes = 64;
+constexpr size_t kTicketBytes = 16;
 
 absl::Status BadFrame() { return absl::InternalError("protocol violation: an unexpected frame"); }
 
@@ -82,9 +85,16 @@ void Connection::Dial(const absl::StatusOr<Address>& address) {
   control_->Dial(*address);
 }
 
+void Connection::Admit() {
+  if (dialled_ && lane_ports_.empty()) return Lose(BadFrame());
+  admitted_ = true;
+  control_->Trust();
+  if (!dialled_) OfferLanes();
+}
+
 void Connection::OfferLanes() {
-  absl::BitGen random;
-  ticket_ = absl::StrCat(absl::Uniform<uint64_t>(random), "-", absl::Uniform<uint64_t>(random));
+  ticket_.resize(kTicketBytes);
+  CHECK_EQ(RAND_bytes(reinterpret_cast<uint8_t*>(ticket_.data()), kTicketBytes), 1);
   network_.by_ticket_[ticket_] = weak_from_this();
   wire::Lanes lanes;
   lanes.set_ticket(ticket_);
@@ -168,16 +178,15 @@ absl::Status Connection::StartNccl() {
 
 absl::Status Connection::OnFrame(uint32_t kind, const std::string& body) {
   if (kind == kMessage) {
-    if (dialled_ && lane_ports_.empty()) return BadFrame();
     if (handlers_.message) handlers_.message(body);
     return absl::OkStatus();
   }
-  if (wire::Lanes lanes; kind == kLanes && dialled_ && lanes.ParseFromString(body)) {
+  if (wire::Lanes lanes; kind == kLanes && dialled_ && !admitted_ && lanes.ParseFromString(body)) {
     ticket_ = lanes.ticket();
     lane_ports_.assign(lanes.ports().begin(), lanes.ports().end());
     return absl::OkStatus();
   }
-  if (kind == kNcclId && !dialled_ && nccl_ == nullptr && network_.gpu_) {
+  if (kind == kNcclId && admitted_ && !dialled_ && nccl_ == nullptr && network_.gpu_) {
     nccl_ = std::make_unique<NcclPipe>(body, NcclPipe::End::kSending, *network_.gpu_);
     return absl::OkStatus();
   }

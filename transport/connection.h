@@ -34,6 +34,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void SetHandlers(Handlers handlers) { handlers_ = std::move(handlers); }
   Fabric fabric() const { return control_->fabric(); }
   void Send(std::string message);
+  // Until this, only short messages pass. The end that was dialled must call it first, and then
+  // send a message.
+  void Admit();
 
   // On the end that was dialled. The other must be expecting `id`, with this size or any if it is
   // 0.
@@ -45,7 +48,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // For the network.
   void Dial(const absl::StatusOr<Address>& address);
-  void OfferLanes();
   void AdoptLane(const std::shared_ptr<Endpoint>& lane);
 
  private:
@@ -61,6 +63,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   absl::Status OnFrame(uint32_t kind, const std::string& body);
   absl::Status OnNcclChunk(const std::string& body);
   absl::Status StartNccl();
+  void OfferLanes();
   void DialLanes();
   void OnLane(LaneWork work, Completion done);
   Completion OnLoop(Completion done) const;
@@ -70,6 +73,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Handlers handlers_;
   std::shared_ptr<Endpoint> control_;
   std::optional<Address> dialled_;
+  bool admitted_ = false;
   std::string ticket_;
   std::vector<uint32_t> lane_ports_;
   std::vector<std::shared_ptr<Endpoint>> lanes_;

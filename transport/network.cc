@@ -4,6 +4,11 @@
 #include "base/status_macros.h"
 
 namespace kvhaul::transport {
+namespace {
+
+constexpr std::chrono::seconds kTicketPatience(30);
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Network>> Network::Create(const Address& listen, int lanes,
                                                          std::optional<int> near_gpu) {
@@ -36,17 +41,20 @@ void Network::Start(Acceptor acceptor, Worker::Poller poller) {
   control_->Start(
       "kvhaul-loop",
       [this](std::shared_ptr<Endpoint> endpoint) {
-        const std::shared_ptr<Connection> connection =
-            Connection::Create(*this, std::move(endpoint));
-        connection->OfferLanes();
-        acceptor_(connection);
+        acceptor_(Connection::Create(*this, std::move(endpoint)));
       },
       std::move(poller));
 }
 
-// A lane's first message is the ticket of the connection that it belongs to.
+// A lane's only message is the ticket of the connection that it belongs to.
 void Network::OnLaneAccepted(const std::shared_ptr<Endpoint>& lane) {
-  lane->handlers().message = [this, weak = std::weak_ptr(lane)](uint32_t, std::string ticket) {
+  const auto spoke = std::make_shared<bool>(false);
+  lane->worker().After(kTicketPatience, [weak = std::weak_ptr(lane), spoke] {
+    if (const std::shared_ptr<Endpoint> lane = weak.lock(); lane && !*spoke) lane->Close();
+  });
+  lane->handlers().message = [this, weak = std::weak_ptr(lane), spoke](uint32_t,
+                                                                       std::string ticket) {
+    if (std::exchange(*spoke, true)) return;
     Post([this, lane = weak.lock(), ticket = std::move(ticket)] {
       const auto found = by_ticket_.find(ticket);
       if (found != by_ticket_.end()) return found->second.lock()->AdoptLane(lane);

@@ -41,6 +41,7 @@ cc_library(
         "//kernels:copy_cpu",
         "//kernels:copy_cuda",
         "//transport",
+        "@conda//:crypto",
     ],
 )
 

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "engine/agent/events.h"
 #include "engine/agent/staging.h"
+#include "kernels/copy_cuda.h"
 
 namespace kvhaul::engine {
 
@@ -26,17 +27,22 @@ class Gpu {
   bool busy() const { return !events_.empty(); }
   void Poll() { events_.Poll(); }
 
-  // `host` is the slot that the wire uses, or null if it uses the one on the GPU.
-  void Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host, Done done);
+  // `host` is the slot that the wire uses, or null if it uses the one on the GPU, or none.
+  void Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host, Summed done);
   void Scatter(const std::vector<kernels::Box>& boxes, const Chunk& chunk, const void* host,
-               Done done);
+               Summed done);
   void Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done);
 
  private:
+  kernels::BlockSums& SumsOf(const Chunk& chunk) const;
+  cudaError_t CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
+                       cudaStream_t stream) const;
+  Done WithSum(const Chunk& chunk, Summed done) const;
   void Queue(absl::FunctionRef<cudaError_t(cudaStream_t)> work, Done done);
 
   int ordinal_ = 0;
   std::unique_ptr<Ring> ring_;
+  std::unique_ptr<transport::Allocation> sums_;  // By slot.
   // Several, so that one chunk's kernel runs beside another's copy.
   std::array<transport::CudaStream, 3> streams_;
   size_t next_stream_ = 0;

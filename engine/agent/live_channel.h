@@ -15,6 +15,7 @@ class LiveChannel final : public Channel {
   ~LiveChannel() override { connection_->SetHandlers({}); }
 
   void SetListener(Listener& listener) override;
+  void Admit() override { connection_->Admit(); }
   Medium medium() const override;
   void Post(std::string envelope) override { connection_->Send(std::move(envelope)); }
   void SendChunk(const Chunk& chunk, Done done) override;

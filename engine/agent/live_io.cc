@@ -1,5 +1,8 @@
 #include "engine/agent/live_io.h"
 
+#include <openssl/rand.h>
+
+#include "absl/log/check.h"
 #include "base/status_macros.h"
 #include "engine/agent/live_channel.h"
 #include "engine/layout/sizes.h"
@@ -48,6 +51,12 @@ std::unique_ptr<Channel> LiveIo::Wrap(std::shared_ptr<transport::Connection> con
   return std::make_unique<LiveChannel>(*this, std::move(connection));
 }
 
+std::string LiveIo::RandomBytes(size_t count) {
+  std::string bytes(count, 0);
+  CHECK_EQ(RAND_bytes(reinterpret_cast<uint8_t*>(bytes.data()), count), 1);
+  return bytes;
+}
+
 std::unique_ptr<Channel> LiveIo::Dial(const std::string& address) {
   return Wrap(network_.Dial(address));
 }
@@ -71,36 +80,52 @@ uintptr_t LiveIo::KernelSlot(const Chunk& chunk) const {
 
 void* LiveIo::BounceSlot(const Chunk& chunk) const {
   const transport::Buffer slot = WireSlot(chunk);
-  return slot.on_gpu ? nullptr : slot.region.data();
+  return slot.on_gpu || chunk.audit ? nullptr : slot.region.data();
 }
 
-void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
+std::optional<kernels::Packed> LiveIo::SummedSlot(const Chunk& chunk, bool is_source) const {
+  if (!chunk.summed) return std::nullopt;
+  return kernels::Packed{is_source, KernelSlot(chunk)};
+}
+
+void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) {
   for (kernels::Box& box : boxes) box.dst.base += KernelSlot(chunk);
   done = Counted("gather", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
     return gpu_->Gather(boxes, chunk, BounceSlot(chunk), std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kCached, std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kCached, SummedSlot(chunk, /*is_source=*/false),
+             std::move(done));
 }
 
-void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) {
+void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) {
   for (kernels::Box& box : boxes) box.src.base += KernelSlot(chunk);
   done = Counted("scatter", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
     return gpu_->Scatter(boxes, chunk, BounceSlot(chunk), std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, SummedSlot(chunk, /*is_source=*/true),
+             std::move(done));
 }
 
 void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) {
   done = Counted("copy", BytesOf(boxes), std::move(done));
   if (to == Memory::kDevice) return gpu_->Copy(boxes, from, std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::move(done));
+  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::nullopt,
+             [done = std::move(done)](const absl::StatusOr<uint64_t>& sum) mutable {
+               done(sum.status());
+             });
 }
 
-void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores, Done done) {
+void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores,
+                        std::optional<kernels::Packed> packed, Summed done) {
   const int64_t bytes = BytesOf(boxes);
-  auto copy = [this, boxes = std::move(boxes), stores, done = std::move(done)]() mutable {
-    kernels::CopyOnCpu(boxes, stores);
-    network_.Post([done = std::move(done)]() mutable { done(absl::OkStatus()); });
+  auto copy = [this, boxes = std::move(boxes), stores, packed, done = std::move(done)]() mutable {
+    uint64_t sum = 0;
+    if (packed) {
+      sum = kernels::CopyAndSumOnCpu(boxes, stores, *packed);
+    } else {
+      kernels::CopyOnCpu(boxes, stores);
+    }
+    network_.Post([sum, done = std::move(done)]() mutable { done(sum); });
   };
   if (bytes <= kInlineCopyBytes) return copy();
   copiers_.Run(std::move(copy));

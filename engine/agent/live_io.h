@@ -28,9 +28,10 @@ class LiveIo final : public Io {
   bool idle() const { return outstanding_ == 0; }
 
   Time Now() const override { return std::chrono::steady_clock::now(); }
+  std::string RandomBytes(size_t count) override;
   std::unique_ptr<Channel> Dial(const std::string& address) override;
-  void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) override;
-  void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) override;
+  void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) override;
+  void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) override;
   void Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) override;
   void Map(const wire::Access& access, std::shared_ptr<const Layout> layout,
            absl::AnyInvocable<void(Mapped)> done) override;
@@ -57,7 +58,10 @@ class LiveIo final : public Io {
   transport::Buffer WireSlot(const Chunk& chunk) const;
   uintptr_t KernelSlot(const Chunk& chunk) const;
   void* BounceSlot(const Chunk& chunk) const;
-  void CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores, Done done);
+  // With `packed`, it sums what it copies.
+  void CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores,
+                  std::optional<kernels::Packed> packed, Summed done);
+  std::optional<kernels::Packed> SummedSlot(const Chunk& chunk, bool is_source) const;
 
   transport::Network& network_;
   std::unique_ptr<Ring> host_ring_;

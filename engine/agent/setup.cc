@@ -59,6 +59,10 @@ absl::Status CheckOptions(const AgentOptions& options) {
   for (const std::string& address : {options.leader, options.listen, options.advertise}) {
     if (!address.empty()) KVHAUL_RETURN_IF_ERROR(HostPort::Parse(address).status());
   }
+  if (options.token.size() > kMaxNameBytes) {
+    return Invalid("a token has at most ", kMaxNameBytes, " bytes, not ", options.token.size());
+  }
+  if (options.checksums > Checksums::kNever) return Invalid("there is no such choice of checksums");
   if (options.path > Path::kNccl) return Invalid("there is no such path");
   if (options.path == Path::kNccl) {
     return Within(GpuCount() == 0 ? absl::FailedPreconditionError("there is no GPU")
@@ -92,7 +96,9 @@ absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const Address&
                     .address = address.ToString(),
                     .leader = options.rank == 0 ? "" : options.leader,
                     .machine = transport::MachineId(),
+                    .token = options.token,
                     .path = options.path,
+                    .checksums = options.checksums,
                     .silence_limit = silence_limit,
                     .host_copiers = ThreadsFor(options)};
 }

@@ -26,18 +26,24 @@ cc_library(
         "codec.cc",
         "link.cc",
         "paths.cc",
+        "proof.cc",
         "slots.cc",
     ],
     hdrs = [
         "codec.h",
         "context.h",
         "dialer.h",
+        "digest.h",
         "link.h",
         "paths.h",
+        "proof.h",
         "slots.h",
         "timers.h",
     ],
-    deps = [":io"],
+    deps = [
+        ":io",
+        "@conda//:crypto",
+    ],
 )
 
 cc_library(

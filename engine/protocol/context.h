@@ -25,7 +25,9 @@ struct NodeConfig {
   std::string address;  // Where peers reach this rank.
   std::string leader;   // Empty on rank 0, and in an instance that only receives.
   std::string machine;
+  std::string token;
   Path path = Path::kAuto;
+  Checksums checksums = Checksums::kStaged;
   Duration silence_limit = std::chrono::seconds(8);
   int host_copiers = 1;             // How many host copies run at once.
   int64_t chunk_limit = INT64_MAX;  // Lowered by tests, to get many chunks from small requests.

@@ -22,7 +22,7 @@ class Dialer {
   // Does nothing if there is a link, or a retry is due.
   void Dial() {
     if (link_ != nullptr || retry_.running()) return;
-    link_ = std::make_unique<Link>(context_, context_.io.Dial(address_), owner_);
+    link_ = std::make_unique<Link>(context_, context_.io.Dial(address_), LinkEnd::kCaller, owner_);
   }
 
   void HangUp() {

@@ -26,6 +26,8 @@ namespace kvhaul::engine {
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::steady_clock::time_point;
 using Done = absl::AnyInvocable<void(absl::Status)>;
+// Gets the checksum of a chunk's spans, or 0 if it is not summed.
+using Summed = absl::AnyInvocable<void(absl::StatusOr<uint64_t>)>;
 
 inline constexpr int64_t kSlotBytes = int64_t{4} << 20;
 
@@ -45,6 +47,11 @@ struct Chunk {
   int64_t bytes = 0;
   Wire wire = Wire::kTcp;
   Memory memory = Memory::kHost;
+  bool summed = false;
+  bool audit = false;  // Each side gathers and sums its own pages, and no bytes travel.
+
+  Chunk Empty() const { return {.id = id, .slot = slot, .wire = wire}; }
+  Chunk OnWire() const { return audit ? Empty() : *this; }
 };
 
 // One of this agent's pools. Whatever may touch its memory holds a reference, so it is unregistered
@@ -81,6 +88,8 @@ class Channel {
 
   virtual ~Channel() = default;
   virtual void SetListener(Listener& listener) = 0;
+  // The peer has proved that it has the token. Until then, only short envelopes pass.
+  virtual void Admit() = 0;
   virtual Medium medium() const = 0;
   virtual void Post(std::string envelope) = 0;
 
@@ -97,11 +106,13 @@ class Channel {
 class Io {
  public:
   virtual Time Now() const = 0;
+  // Bytes that nobody can foresee.
+  virtual std::string RandomBytes(size_t count) = 0;
   virtual std::unique_ptr<Channel> Dial(const std::string& address) = 0;
 
   // The boxes' tables stay valid until `done`. Addresses in a slot count from its start.
-  virtual void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) = 0;
-  virtual void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Done done) = 0;
+  virtual void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) = 0;
+  virtual void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) = 0;
   virtual void Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) = 0;
 
   using Mapped = absl::StatusOr<std::unique_ptr<MappedPool>>;

@@ -14,10 +14,12 @@ constexpr int kMessagesInEnvelope = 64;
 
 }  // namespace
 
-Link::Link(Context& context, std::unique_ptr<Channel> channel, Owner& owner)
+Link::Link(Context& context, std::unique_ptr<Channel> channel, LinkEnd end, Owner& owner)
     : context_(context),
       channel_(std::move(channel)),
+      end_(end),
       owner_(owner),
+      challenge_(context.io.RandomBytes(kChallengeBytes)),
       flush_(context.timers),
       heartbeat_(context.timers),
       down_(context.timers) {
@@ -31,6 +33,7 @@ Link::Link(Context& context, std::unique_ptr<Channel> channel, Owner& owner)
   hello.set_ranks(config.ranks);
   hello.set_machine(config.machine);
   hello.set_path(static_cast<uint32_t>(config.path));
+  hello.set_challenge(challenge_);
   heartbeat_.Start(config.silence_limit / kBeatsOfSilence, [this] { Beat(); });
 }
 
@@ -68,12 +71,12 @@ void Link::Beat() {
     Fail(absl::UnavailableError(absl::StrCat("no sign of life for ", ToString(limit))));
     return;
   }
-  Post().mutable_ping();
+  if (admitted_) Post().mutable_ping();
   heartbeat_.Start(limit / kBeatsOfSilence, [this] { Beat(); });
 }
 
 void Link::OnEnvelope(std::string_view bytes) {
-  silent_beats_ = 0;
+  if (admitted_) silent_beats_ = 0;  // A stranger cannot keep a link by talking.
   wire::Envelope envelope;
   if (!envelope.ParseFromString(bytes)) Fail(Violation("a malformed message"));
   for (wire::Message& message : *envelope.mutable_messages()) {
@@ -85,6 +88,7 @@ void Link::OnEnvelope(std::string_view bytes) {
 absl::Status Link::Dispatch(wire::Message& message) {
   if (message.has_goodbye()) return Decode(message.goodbye());
   if (!greeted_) return Greet(message);
+  if (!admitted_) return Verify(message);
   // Answering keeps a peer with a shorter limit than ours from giving up on us.
   if (message.has_ping()) Post().mutable_pong();
   if (message.has_ping() || message.has_pong()) return absl::OkStatus();
@@ -99,11 +103,32 @@ absl::Status Link::Greet(const wire::Message& message) {
         "one side speaks protocol version ", kProtocolVersion, " and the other ", peer_.version()));
   }
   if (peer_.rank() < 0 || peer_.rank() >= peer_.ranks() || peer_.ranks() > kMaxRanks ||
-      peer_.instance().empty() || peer_.instance().size() > kMaxNameBytes) {
+      peer_.instance().empty() || peer_.instance().size() > kMaxNameBytes ||
+      peer_.challenge().size() != kChallengeBytes) {
     return Violation("a greeting from rank ", peer_.rank(), " of ", peer_.ranks());
   }
   greeted_ = true;
-  return owner_.OnUp(*this);
+  if (end_ == LinkEnd::kCaller) PostProof();
+  return absl::OkStatus();
+}
+
+// The called end proves second, so a stranger who calls gets nothing to try guesses against.
+absl::Status Link::Verify(const wire::Message& message) {
+  if (!message.has_proof()) return Violation("a message before the proof");
+  const LinkEnd other = end_ == LinkEnd::kCaller ? LinkEnd::kCalled : LinkEnd::kCaller;
+  if (!SameProof(message.proof(),
+                 Prove(context_.config.token, other, peer_.challenge(), challenge_))) {
+    return absl::UnauthenticatedError("the two sides have different tokens, or only one has any");
+  }
+  admitted_ = true;
+  silent_beats_ = 0;
+  channel_->Admit();
+  if (end_ == LinkEnd::kCalled) PostProof();
+  return failure_.ok() ? owner_.OnUp(*this) : failure_;
+}
+
+void Link::PostProof() {
+  Post().set_proof(Prove(context_.config.token, end_, challenge_, peer_.challenge()));
 }
 
 }  // namespace kvhaul::engine

@@ -5,15 +5,17 @@
 #include <string>
 
 #include "engine/protocol/context.h"
+#include "engine/protocol/proof.h"
 
 namespace kvhaul::engine {
 
-// Messages between two agents, over a channel: the greeting, batching and heartbeats.
+// Messages between two agents, over a channel: the greeting and its proofs, batching and
+// heartbeats.
 class Link final : private Channel::Listener {
  public:
   class Owner {
    public:
-    // The peer has said who it is. An error from either of these fails the link.
+    // The peer has said who it is, and has the token. An error from either of these fails the link.
     virtual absl::Status OnUp(Link& link) = 0;
     virtual absl::Status OnMessage(Link& link, wire::Message& message) = 0;
     // The only one of these that may destroy the link, and it must.
@@ -23,12 +25,12 @@ class Link final : private Channel::Listener {
     ~Owner() = default;
   };
 
-  Link(Context& context, std::unique_ptr<Channel> channel, Owner& owner);
+  Link(Context& context, std::unique_ptr<Channel> channel, LinkEnd end, Owner& owner);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link();  // Sends what is queued, and says goodbye.
 
-  bool up() const { return greeted_ && failure_.ok(); }
+  bool up() const { return admitted_ && failure_.ok(); }
   const wire::Hello& peer() const { return peer_; }
   std::string peer_name() const;
   bool same_machine() const { return peer_.machine() == context_.config.machine; }
@@ -45,14 +47,19 @@ class Link final : private Channel::Listener {
   void OnLost(absl::Status cause) override { Fail(std::move(cause)); }
   absl::Status Dispatch(wire::Message& message);
   absl::Status Greet(const wire::Message& message);
+  absl::Status Verify(const wire::Message& message);
+  void PostProof();
   void Flush();
   void Beat();
 
   Context& context_;
   std::unique_ptr<Channel> channel_;
+  LinkEnd end_;
   Owner& owner_;
+  std::string challenge_;
   wire::Hello peer_;
   bool greeted_ = false;
+  bool admitted_ = false;
   absl::Status failure_;
   wire::Envelope outbox_;
   int silent_beats_ = 0;

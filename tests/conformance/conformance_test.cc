@@ -102,7 +102,7 @@ TEST_P(Conformance, NoByteLandsAfterACancelledReceiveHasEnded) {
   prefill.Thaw();
 
   // To end reads that make no progress, the receiver may have closed the link.
-  EXPECT_THAT(prefill.Ask(AwaitEnd{request}), AnyOf(Is(Code::kCancelled), Is(Code::kUnavailable)));
+  EXPECT_THAT(prefill.Ask(AwaitEnd{request}), AnyOf(Is(Code::kCancelled), Is(Code::kDataLoss)));
   Move(prefill, decode, peer, {2, 100});  // Behind whatever was still on its way.
 }
 
@@ -148,8 +148,8 @@ TEST_P(Conformance, OutlivesAKilledPeerAndFindsItAgainAfterARestart) {
   ASSERT_TRUE(Eventually([&] { return decode.cache->HasBegunToArrive(moving); }));
 
   doomed.Kill();
-  ASSERT_THAT(End(interrupted), Is(Code::kUnavailable));
-  ASSERT_THAT(End(waiting), Is(Code::kUnavailable));
+  ASSERT_THAT(End(interrupted), Is(Code::kDataLoss));
+  ASSERT_THAT(End(waiting), Is(Code::kDataLoss));
   decode.cache->Fill(0x33);
   healthy.Do(Offer{elsewhere});
   ASSERT_NO_FATAL_FAILURE(Finish(decode, unaffected, elsewhere));

@@ -63,6 +63,13 @@ cc_library(
 )
 
 cc_library(
+    name = "crypto",
+    hdrs = glob(["include/openssl/**"]),
+    includes = ["include"],
+    linkopts = ["-lcrypto"],
+)
+
+cc_library(
     name = "json",
     hdrs = glob(["include/nlohmann/**"]),
     includes = ["include"],

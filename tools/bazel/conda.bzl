@@ -8,6 +8,7 @@ _INCLUDES = [
     "gtest",
     "nccl.h",
     "nlohmann",
+    "openssl",
     "ucm",
     "ucp",
     "ucs",

@@ -28,8 +28,7 @@ class Export {
   };
 
   // `regions` are by rising address. `host_file` is the shareable allocation that those in host
-  // memory
-  // lie in, if there is one.
+  // memory lie in, if there is one.
   Export(std::span<const Region> regions, const Allocation* host_file);
   Export(const Export&) = delete;
   Export& operator=(const Export&) = delete;

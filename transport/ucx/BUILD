@@ -32,16 +32,19 @@ cc_library(
         "async_pause.h",
         "context.cc",
         "endpoint.cc",
+        "shortcut.cc",
         "worker.cc",
     ],
     hdrs = [
         "context.h",
         "endpoint.h",
+        "shortcut.h",
         "worker.h",
     ],
     deps = [
         ":address",
         ":devices",
         "//transport/memory",
+        "//transport/memory:mapping",
     ],
 )

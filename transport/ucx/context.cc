@@ -21,8 +21,11 @@ Settings CommonSettings() {
       {"RNDV_SCHEME", "get_zcopy"},
       // Otherwise UCX tries out a GPU allocation, and freeing that waits for every stream.
       {"RNDV_FRAG_MEM_TYPES", "host"},
-      // Otherwise shared memory is dropped for endpoints that handle errors.
-      {"MM_ERROR_HANDLING", "y"},
+      // Keeps endpoints off the queue that a worker's peers all share: see shortcut.h.
+      {"MM_ERROR_HANDLING", "n"},
+      // Otherwise they do not copy from another process, since such a read cannot be revoked. One
+      // from a slot that was reused meanwhile does no harm: its link is down, and brings no commit.
+      {"CMA_MEMORY_INVALIDATE", "y"},
       {"TCP_CM_REUSEADDR", "y"},
       {"TCP_CONN_NB", "y"},
       {"TCP_TX_SEG_SIZE", "1M"},
@@ -30,6 +33,33 @@ Settings CommonSettings() {
       // Every buffer is registered once, by us. A cache would keep a freed pool's keys alive.
       {"RCACHE_ENABLE", "n"},
   };
+}
+
+// A message that fits an element is sent within the call.
+Settings ShortcutSettings() {
+  return {{"TLS", "sysv"},         {"MM_FIFO_ELEM_SIZE", "4096"}, {"MM_FIFO_SIZE", "64"},
+          {"MM_SEG_SIZE", "4096"}, {"MM_RX_BUFS_GROW", "128"},    {"RCACHE_ENABLE", "n"}};
+}
+
+// The environment overrides `defaults`, but not `fixed`.
+absl::StatusOr<ucp_context_h> Start(const Settings& defaults, Settings fixed, uint64_t features) {
+  ucp_config_t* config = nullptr;
+  KVHAUL_RETURN_IF_ERROR(
+      UcxStatus(ucp_config_read(nullptr, nullptr, &config), "bad UCX_* variables"));
+  const absl::Cleanup release = [&] { ucp_config_release(config); };
+  for (const auto& [name, value] : defaults) {
+    if (std::getenv(("UCX_" + name).c_str()) == nullptr) fixed.emplace(name, value);
+  }
+  for (const auto& [name, value] : fixed) {
+    KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_config_modify(config, name.c_str(), value.c_str()), name));
+  }
+  const ucp_params_t params = {
+      .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+      .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | features,
+      .mt_workers_shared = 1};
+  ucp_context_h context = nullptr;
+  KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_init(&params, config, &context), "cannot start UCX"));
+  return context;
 }
 
 // The device of the interface that we listen on stays, since connections may arrive through it.
@@ -76,26 +106,16 @@ absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Address& li
         absl::StrCat(std::min<size_t>(rdma.size(), 4));
   }
 
-  ucp_config_t* config = nullptr;
-  KVHAUL_RETURN_IF_ERROR(
-      UcxStatus(ucp_config_read(nullptr, nullptr, &config), "bad UCX_* variables"));
-  const absl::Cleanup release = [&] { ucp_config_release(config); };
-  for (const auto& [name, value] : settings) {
-    if (std::getenv(("UCX_" + name).c_str()) != nullptr) continue;
-    KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_config_modify(config, name.c_str(), value.c_str()), name));
-  }
-  const ucp_params_t params = {
-      .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-      .features =
-          UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | (rdma.empty() ? 0 : uint64_t{UCP_FEATURE_RMA}),
-      .mt_workers_shared = 1};
-  KVHAUL_RETURN_IF_ERROR(
-      UcxStatus(ucp_init(&params, config, &context->context_), "cannot start UCX"));
+  KVHAUL_ASSIGN_OR_RETURN(context->context_,
+                          Start(settings, {}, rdma.empty() ? 0 : uint64_t{UCP_FEATURE_RMA}));
+  context->for_shortcuts_ = Start({}, ShortcutSettings(), 0).value_or(nullptr);
   return context;
 }
 
 UcxContext::~UcxContext() {
-  if (context_ != nullptr) ucp_cleanup(context_);
+  for (ucp_context_h context : {for_shortcuts_, context_}) {
+    if (context != nullptr) ucp_cleanup(context);
+  }
 }
 
 absl::StatusOr<std::unique_ptr<Registration>> Registration::Create(

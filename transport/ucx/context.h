@@ -30,11 +30,14 @@ class UcxContext {
   ~UcxContext();
 
   ucp_context_h get() const { return context_; }
+  // One with only shared memory, or null if the machine has none.
+  ucp_context_h for_shortcuts() const { return for_shortcuts_; }
   bool has_rdma() const { return has_rdma_; }
   bool has_gpudirect() const { return has_gpudirect_; }
 
  private:
   ucp_context_h context_ = nullptr;
+  ucp_context_h for_shortcuts_ = nullptr;
   bool has_rdma_ = false;
   bool has_gpudirect_ = false;
 };

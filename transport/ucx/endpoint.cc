@@ -1,10 +1,10 @@
 #include "transport/ucx/endpoint.h"
 
-#include <sys/stat.h>
-
 #include <array>
+#include <cstdlib>
 #include <cstring>
 
+#include "absl/strings/str_cat.h"
 #include "transport/ucx/worker.h"
 
 namespace kvhaul::transport {
@@ -12,8 +12,14 @@ namespace {
 
 constexpr uint32_t kChunk = UINT32_MAX;
 constexpr uint32_t kBye = UINT32_MAX - 1;
-constexpr uint32_t kHello = UINT32_MAX - 2;  // The first message. It has the network namespace.
-constexpr size_t kMaxEarlyMessages = 1024;
+constexpr uint32_t kHello = UINT32_MAX - 2;     // The first message. It has the neighbourhood.
+constexpr uint32_t kShortcut = UINT32_MAX - 3;  // Its address.
+
+// Limits on what has arrived and has not been handed on, and so on one message too.
+constexpr size_t kMaxBytesOfStranger = size_t{64} << 10;
+constexpr size_t kMaxBytes = size_t{256} << 20;
+constexpr size_t kBytesBesideBody = 128;
+
 constexpr std::chrono::milliseconds kLinger(500);
 
 struct Header {
@@ -21,10 +27,11 @@ struct Header {
   uint64_t kind;
 };
 
-std::string NetworkNamespace() {
-  struct stat file = {};
-  stat("/proc/thread-self/ns/net", &file);
-  return std::to_string(file.st_ino);
+// One of no kind if it is malformed.
+Header Parse(std::string_view bytes) {
+  Header header = {0, UINT64_MAX};
+  if (bytes.size() == sizeof(header)) std::memcpy(&header, bytes.data(), sizeof(header));
+  return header;
 }
 
 ucp_request_param_t ParamsFor(void* operation, const Buffer& buffer) {
@@ -93,15 +100,23 @@ void Endpoint::Open(ucp_ep_params_t params) {
   }
   state_ = State::kOpen;
   worker_.Add(handle_, shared_from_this());
-  SetDeaf(true);
-  SendNow(kHello, NetworkNamespace());
+  SendNow(kHello, Shortcut::Neighbourhood());
   for (auto& [kind, body] : std::exchange(unsent_, {})) SendNow(kind, std::move(body));
 }
 
-// UCX's shared memory works across network namespaces, but the socket that it wakes a worker
-// through does not. Until the peer's first message, that may be the case here.
-void Endpoint::SetDeaf(bool deaf) {
-  if (std::exchange(deaf_, deaf) != deaf) worker_.CountDeafEndpoints(deaf ? 1 : -1);
+void Endpoint::Trust() {
+  trusted_ = true;
+  const bool ruled_out = std::getenv("UCX_TLS") != nullptr && !fabric().shared_memory;
+  if (!usable() || !neighbour_ || ruled_out) return;
+  shortcut_ = worker_.AddShortcut(
+      [this](std::string_view header, std::string_view body) { OnFrame(header, body); });
+  if (shortcut_ == nullptr) return;
+  SendNow(kShortcut, shortcut_->address());
+  ConnectShortcut();
+}
+
+void Endpoint::ConnectShortcut() {
+  if (shortcut_ != nullptr && !peers_shortcut_.empty()) shortcut_->Connect(peers_shortcut_);
 }
 
 Fabric Endpoint::fabric() const {
@@ -112,7 +127,7 @@ Fabric Endpoint::fabric() const {
   if (state_ != State::kOpen || ucp_ep_query(handle_, &about) != UCS_OK) return fabric;
   for (unsigned i = 0; i < about.transports.num_entries; ++i) {
     const std::string_view name = entries[i].transport_name;
-    fabric.shared_memory |= name == "posix" || name == "sysv" || name == "cma";
+    fabric.shared_memory |= name == "cma" || name == "xpmem" || name == "knem";
     fabric.rdma |= name.starts_with("rc_") || name.starts_with("dc_") || name == "srd";
     fabric.cuda_ipc |= name == "cuda_ipc";
   }
@@ -127,8 +142,13 @@ void Endpoint::Send(uint32_t kind, std::string body) {
 }
 
 void Endpoint::SendNow(uint32_t kind, std::string body) {
+  const Header header = {sent_++, kind};
+  if (shortcut_ != nullptr &&
+      shortcut_->TrySend({reinterpret_cast<const char*>(&header), sizeof(header)}, body)) {
+    return;
+  }
   Operation* operation = NewOperation(0, nullptr);
-  operation->header = {sent_++, kind};
+  operation->header = header;
   operation->body = std::move(body);
   ucp_request_param_t params = ParamsFor(operation, {});
   params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -184,30 +204,41 @@ ucs_status_t Endpoint::OnActiveMessage(std::string_view raw_header, void* data, 
                                        uint64_t attributes) {
   if (!usable()) return UCS_OK;
   const bool rendezvous = (attributes & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
-  Header header = {};
-  if (raw_header.size() == sizeof(header)) std::memcpy(&header, raw_header.data(), sizeof(header));
-  if (header.kind == kChunk) return OnChunk(header.number, data, size, rendezvous);
-  if (raw_header.size() != sizeof(header) || rendezvous || size > kMaxMessageBytes) {
-    FailSoon(absl::InternalError("protocol violation: a malformed frame"));
-    return UCS_OK;
+  if (const Header header = Parse(raw_header); header.kind == kChunk) {
+    return OnChunk(header.number, data, size, rendezvous);
   }
-  worker_.Post([self = shared_from_this(), header,
-                body = std::string(static_cast<char*>(data), size)]() mutable {
-    self->OnMessage(header.number, header.kind, std::move(body));
-  });
+  rendezvous ? OnFrame({}, {}) : OnFrame(raw_header, {static_cast<char*>(data), size});
   return UCS_OK;
 }
 
-// UCX does not promise the order of active messages.
+void Endpoint::OnFrame(std::string_view raw_header, std::string_view body) {
+  const Header header = Parse(raw_header);
+  if (header.kind >= kChunk) {
+    return FailSoon(absl::InternalError("protocol violation: a malformed frame"));
+  }
+  const size_t limit = trusted_ ? kMaxBytes : kMaxBytesOfStranger;
+  undelivered_bytes_ += body.size() + kBytesBesideBody;
+  if (undelivered_bytes_ > limit) {
+    return FailSoon(absl::InternalError(
+        absl::StrCat("protocol violation: over ", limit, " bytes of messages at once")));
+  }
+  worker_.Post([self = shared_from_this(), header, body = std::string(body)]() mutable {
+    self->OnMessage(header.number, header.kind, std::move(body));
+  });
+}
+
+// UCX does not promise the order of active messages, and the shortcut overtakes the others.
 void Endpoint::OnMessage(uint64_t sequence, uint32_t kind, std::string body) {
   early_[sequence] = {kind, std::move(body)};
-  if (early_.size() > kMaxEarlyMessages)
-    Close(absl::InternalError("protocol violation: frames out of order"));
   while (state_ == State::kOpen && early_.contains(received_)) {
     auto [next_kind, next_body] = std::move(early_.extract(received_++).mapped());
+    undelivered_bytes_ -= next_body.size() + kBytesBesideBody;
     if (next_kind == kBye) return Close(absl::UnavailableError("it closed the connection"));
     if (next_kind == kHello) {
-      SetDeaf(fabric().shared_memory && next_body != NetworkNamespace());
+      neighbour_ = next_body == Shortcut::Neighbourhood();
+    } else if (next_kind == kShortcut) {
+      peers_shortcut_ = std::move(next_body);
+      ConnectShortcut();
     } else if (handlers_.message) {
       handlers_.message(next_kind, std::move(next_body));
     }
@@ -275,14 +306,16 @@ void Endpoint::HangUp() {
   if (std::exchange(hanging_up_, true)) return;
   if (!usable() || received_ == 0) return Close();
   SendNow(kBye, {});
-  worker_.CloseAfter(kLinger, shared_from_this());
+  worker_.After(kLinger, [weak = weak_from_this()] {
+    if (const std::shared_ptr<Endpoint> self = weak.lock()) self->Close();
+  });
 }
 
 void Endpoint::Close(absl::Status cause) {
   if (state_ == State::kClosing || state_ == State::kClosed) return;
   const bool was_open = std::exchange(state_, State::kClosing) == State::kOpen;
   cause_ = std::move(cause);
-  SetDeaf(false);
+  if (shortcut_ != nullptr) worker_.RemoveShortcut(std::move(shortcut_));
   Operation* operation = NewOperation(0, nullptr);
   if (was_open) {
     ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |

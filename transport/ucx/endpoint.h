@@ -11,6 +11,7 @@
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "transport/ucx/context.h"
+#include "transport/ucx/shortcut.h"
 
 namespace kvhaul::transport {
 
@@ -21,7 +22,7 @@ using Completion = absl::AnyInvocable<void(absl::StatusOr<size_t>)>;
 
 // What UCX has found between two ends.
 struct Fabric {
-  bool shared_memory = false;
+  bool shared_memory = false;  // One process can copy from the other's memory.
   bool rdma = false;
   bool cuda_ipc = false;
 };
@@ -50,7 +51,6 @@ struct ReadBatch {
 class Endpoint : public std::enable_shared_from_this<Endpoint> {
  public:
   static constexpr unsigned kActiveMessageId = 0;
-  static constexpr size_t kMaxMessageBytes = size_t{256} << 20;
 
   struct Handlers {
     absl::AnyInvocable<void(uint32_t kind, std::string body)> message;
@@ -69,6 +69,8 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   void Dial(const Address& address);
   void Accept(ucp_conn_request_h request);
   Fabric fabric() const;
+  // Lets the peer send long messages, and opens a shortcut to it if both ends have called this.
+  void Trust();
 
   // Messages arrive in order.
   void Send(uint32_t kind, std::string body);
@@ -89,12 +91,13 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   bool usable() const { return state_ == State::kOpen && !broken_; }
   void Open(ucp_ep_params_t params);
   void SendNow(uint32_t kind, std::string body);
+  void OnFrame(std::string_view header, std::string_view body);
   void OnMessage(uint64_t sequence, uint32_t kind, std::string body);
   ucs_status_t OnChunk(uint64_t id, void* data, size_t size, bool rendezvous);
   Operation* NewOperation(size_t bytes, Completion done);
   void Track(Operation* operation, absl::FunctionRef<ucs_status_ptr_t()> call);
   void Release(Operation* operation, ucs_status_t status);
-  void SetDeaf(bool deaf);
+  void ConnectShortcut();
   void FailSoon(absl::Status cause);
   void FinishClosing();
 
@@ -105,11 +108,15 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   absl::Status cause_;
   bool broken_ = false;  // UCX has given up on it.
   bool hanging_up_ = false;
-  bool deaf_ = false;
+  bool trusted_ = false;
+  bool neighbour_ = false;
+  std::unique_ptr<Shortcut> shortcut_;
+  std::string peers_shortcut_;
   std::vector<std::pair<uint32_t, std::string>> unsent_;
   uint64_t sent_ = 0;
   uint64_t received_ = 0;
   std::map<uint64_t, std::pair<uint32_t, std::string>> early_;
+  size_t undelivered_bytes_ = 0;
   int outstanding_ = 0;  // Operations, and the close itself.
   std::vector<Completion> failed_;
 };

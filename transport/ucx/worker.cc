@@ -1,12 +1,10 @@
 #include "transport/ucx/worker.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +13,19 @@
 #include "transport/ucx/async_pause.h"
 
 namespace kvhaul::transport {
+namespace {
+
+// Each is polled on every turn of the loop.
+constexpr size_t kMaxShortcuts = 32;
+
+// UCX can have work left, as while an endpoint is wired up, that it sends no event for. So a sleep
+// is no longer than the quiet before it.
+std::chrono::nanoseconds LongestSleep(std::chrono::nanoseconds quiet) {
+  return std::clamp<std::chrono::nanoseconds>(quiet, std::chrono::microseconds(200),
+                                              std::chrono::seconds(1));
+}
+
+}  // namespace
 
 int UsableCores() {
   cpu_set_t cores;
@@ -111,7 +122,6 @@ void Worker::Stop() {
   if (!thread_.joinable()) return;
   Post([this] {
     stopping_ = true;
-
     for (const auto& entry : endpoints_) Post([endpoint = entry.second] { endpoint->HangUp(); });
   });
   thread_.join();
@@ -130,19 +140,33 @@ void Worker::Remove(ucp_ep_h handle, const Endpoint& endpoint) {
   if (found != endpoints_.end() && found->second.get() == &endpoint) endpoints_.erase(found);
 }
 
-void Worker::CloseAfter(std::chrono::milliseconds delay,
-                        const std::shared_ptr<Endpoint>& endpoint) {
-  closing_.emplace(Clock::now() + delay, endpoint);
+std::unique_ptr<Shortcut> Worker::AddShortcut(Shortcut::Receiver receiver) {
+  if (shortcuts_.size() == kMaxShortcuts) return nullptr;
+  auto shortcut = Shortcut::Create(context_->for_shortcuts(), std::move(receiver));
+  if (shortcut != nullptr) shortcuts_.push_back(shortcut.get());
+  return shortcut;
+}
+
+void Worker::RemoveShortcut(std::unique_ptr<Shortcut> shortcut) {
+  std::erase(shortcuts_, shortcut.get());
+}
+
+void Worker::After(std::chrono::milliseconds delay, Task task) {
+  delayed_.emplace(Clock::now() + delay, std::move(task));
 }
 
 void Worker::Run() {
   Clock::time_point last_busy;
   while (!stopping_ || !endpoints_.empty() || has_tasks_.load(std::memory_order_relaxed)) {
-    bool busy = ucp_worker_progress(worker_) != 0;
+    // First, so that a peer's last messages come before the news of its end.
+    bool busy = false;
+    for (const Shortcut* shortcut : shortcuts_)
+      busy |= ucp_worker_progress(shortcut->worker()) != 0;
+    busy |= ucp_worker_progress(worker_) != 0;
     busy |= RunTasks();
     Clock::time_point due = poller_ ? poller_() : Clock::time_point::max();
     const Clock::time_point now = Clock::now();
-    due = std::min(due, CloseOverdue(now));
+    due = std::min(due, RunDelayed(now));
     if (busy) {
       last_busy = now;
     } else if (due <= now || unsignalled_ > 0 ||
@@ -166,21 +190,11 @@ bool Worker::RunTasks() {
   return true;
 }
 
-Worker::Clock::time_point Worker::CloseOverdue(Clock::time_point now) {
-  for (; !closing_.empty(); closing_.erase(closing_.begin())) {
-    const auto& [deadline, weak] = *closing_.begin();
-    if (deadline > now) return deadline;
-    if (const std::shared_ptr<Endpoint> endpoint = weak.lock()) endpoint->Close();
+Worker::Clock::time_point Worker::RunDelayed(Clock::time_point now) {
+  while (!delayed_.empty() && delayed_.begin()->first <= now) {
+    delayed_.extract(delayed_.begin()).mapped()();
   }
-  return Clock::time_point::max();
-}
-
-// UCX can have work left, as while an endpoint is wired up, that it sends no event for. So a sleep
-// is no longer than the quiet before it.
-Worker::Clock::duration Worker::LongestSleep(Clock::duration quiet) const {
-  using std::chrono::microseconds;
-  return std::clamp<Clock::duration>(quiet, microseconds(200),
-                                     microseconds(deaf_endpoints_ > 0 ? 5'000 : 1'000'000));
+  return delayed_.empty() ? Clock::time_point::max() : delayed_.begin()->first;
 }
 
 void Worker::Sleep(Clock::duration longest) {
@@ -188,14 +202,21 @@ void Worker::Sleep(Clock::duration longest) {
     sched_yield();
     return;
   }
+  watched_ = {{ucx_events_, POLLIN}, {wake_.get(), POLLIN}};
+  for (const Shortcut* shortcut : shortcuts_) {
+    if (ucp_worker_arm(shortcut->worker()) != UCS_OK) {
+      sched_yield();
+      return;
+    }
+    watched_.push_back({shortcut->events(), POLLIN});
+  }
   {
     const std::scoped_lock lock(mutex_);
     if (!tasks_.empty()) return;
     asleep_ = true;
   }
-  std::array<pollfd, 2> watched = {{{ucx_events_, POLLIN}, {wake_.get(), POLLIN}}};
   const timespec timeout = absl::ToTimespec(absl::FromChrono(longest));
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  ppoll(watched_.data(), watched_.size(), &timeout, nullptr);
   const std::scoped_lock lock(mutex_);
   eventfd_t ignored = 0;
   if (!std::exchange(asleep_, false)) eventfd_read(wake_.get(), &ignored);

@@ -1,6 +1,8 @@
 #ifndef KVHAUL_TRANSPORT_UCX_WORKER_H_
 #define KVHAUL_TRANSPORT_UCX_WORKER_H_
 
+#include <poll.h>
+
 #include <atomic>
 #include <chrono>
 #include <map>
@@ -51,14 +53,15 @@ class Worker {
     endpoints_[handle] = std::move(endpoint);
   }
   void Remove(ucp_ep_h handle, const Endpoint& endpoint);
-  // Closes the endpoint then, unless it has closed by itself.
-  void CloseAfter(std::chrono::milliseconds delay, const std::shared_ptr<Endpoint>& endpoint);
+  // The worker drives a shortcut until it is given back. Null if there can be no more.
+  std::unique_ptr<Shortcut> AddShortcut(Shortcut::Receiver receiver);
+  void RemoveShortcut(std::unique_ptr<Shortcut> shortcut);
+  // Runs the task then, unless the worker has stopped.
+  void After(std::chrono::milliseconds delay, Task task);
   // Whether to spin for all of SpinTime after work, or only briefly, as after a heartbeat.
   void ExpectWork(bool expecting) { expecting_work_ = expecting; }
   // While any is counted, the worker does not sleep: UCX sends no event for them.
   void CountUnsignalled(int change) { unsignalled_ += change; }
-  // While any is counted, it only naps: their peers' wake-up calls may not reach it.
-  void CountDeafEndpoints(int change) { deaf_endpoints_ += change; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -66,8 +69,7 @@ class Worker {
   absl::Status Open(const Address& listen);
   void Run();
   bool RunTasks();
-  Clock::time_point CloseOverdue(Clock::time_point now);
-  Clock::duration LongestSleep(Clock::duration quiet) const;
+  Clock::time_point RunDelayed(Clock::time_point now);
   void Sleep(Clock::duration longest);
 
   std::shared_ptr<UcxContext> context_;
@@ -78,9 +80,10 @@ class Worker {
   Acceptor acceptor_;
   Poller poller_;
   std::map<ucp_ep_h, std::shared_ptr<Endpoint>> endpoints_;
-  std::multimap<Clock::time_point, std::weak_ptr<Endpoint>> closing_;
+  std::vector<const Shortcut*> shortcuts_;
+  std::vector<pollfd> watched_;
+  std::multimap<Clock::time_point, Task> delayed_;
   int unsignalled_ = 0;
-  int deaf_endpoints_ = 0;
   bool expecting_work_ = false;
   bool stopping_ = false;
   std::vector<Task> running_;

@@ -28,9 +28,12 @@ struct AgentOptions {
   // without a leader. An agent that listens on loopback talks only to its own machine.
   std::string listen;
   std::string advertise;  // Where peers reach this rank, if not at `listen`. Port 0 keeps its port.
+  // A secret of up to 1,024 bytes. Ranks and peers talk only if theirs are the same, or both empty.
+  std::string token;
 
   // Forces the path of receives. With kStaged or kNccl, peers get no access to this agent's pools.
   Path path = Path::kAuto;
+  Checksums checksums = Checksums::kStaged;  // The paths on which receives are checked.
   int threads = 0;  // For the network, and as many for host copies. 0 picks up to four.
   std::chrono::milliseconds silence_limit = std::chrono::seconds(8);  // Then a peer counts as lost.
 };
@@ -46,10 +49,9 @@ struct ConnectOptions {
 };
 
 struct SendOptions {
-  uint64_t attempt = 0;         // The same on all ranks of both sides. A retry takes a new one.
-  std::optional<Stream> after;  // Pages are read only after the work now queued on this stream.
-  bool streamed =
-      false;  // The selection gives only `tokens` and `prefix`; a Publisher gives the rest.
+  uint64_t attempt = 0;          // The same on all ranks of both sides. A retry takes a new one.
+  std::optional<Stream> after;   // Pages are read only after the work now queued on this stream.
+  bool streamed = false;         // The selection has only `tokens` and `prefix`; see Publisher.
   std::string attachment;        // Up to 1 MiB that arrives with the completion.
   bool late_attachment = false;  // Receives end only after Transfer::SetAttachment.
   // The offer expires then, unless a receiver is at work on it or waiting for it.

@@ -90,8 +90,8 @@ struct GroupOptions {
 struct LayoutOptions {
   int tp = 1;
   int pp = 1;
-  int cp =
-      1;  // Each `cp` neighbours among the `tp` ranks hold the same heads and split the tokens.
+  // Each `cp` neighbours among the `tp` ranks hold the same heads and split the tokens.
+  int cp = 1;
   int cp_interleave = 1;
   int rank = 0;  // stage * tp + TP rank.
   // The layers of each stage. By default they are even, and the first stages take the remainder.

@@ -34,8 +34,8 @@ struct Buffers {
 // Where one request lies in a pool. Tables start at token 0. Entries that only cover tokens in the
 // prefix, or outside a group's window, are ignored.
 struct Selection {
-  int64_t tokens =
-      0;  // The request's length, and so the position of its state. Equal on both sides.
+  // The request's length, and so the position of its state. Equal on both sides.
+  int64_t tokens = 0;
   int64_t prefix = 0;                 // Leading tokens to leave out.
   std::vector<int32_t> pages;         // For each attention group that `group_pages` does not name.
   std::optional<int32_t> state_slot;  // For each state group that `group_pages` does not name.

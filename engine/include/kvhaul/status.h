@@ -19,7 +19,17 @@ enum class Code : uint8_t {
   kFailedPrecondition = 9,  // The two sides disagree, or a forced path is not available.
   kAborted = 10,            // The sender rejected the key.
   kInternal = 13,           // CUDA, UCX or NCCL failed, or a peer broke the protocol.
-  kUnavailable = 14,        // The peer cannot be reached, or was lost.
+  kUnavailable = 14,        // The peer cannot be reached, or is not ready. Nothing was started.
+  kDataLoss = 15,           // The peer was lost in mid-request, or bytes were damaged.
+  kUnauthenticated = 16,    // The two sides do not have the same token.
+};
+
+// What a scheduler should do about a result.
+enum class Remedy : uint8_t {
+  kNone,
+  kRetryLater,   // The attempt is untouched, and the same call may work later.
+  kRecompute,    // The attempt is over. Run the request again, under a new attempt or elsewhere.
+  kReconfigure,  // The call or the deployment is wrong, and will stay so.
 };
 
 // Success, or an error with a message that names its cause.
@@ -31,6 +41,7 @@ class [[nodiscard]] Status {
   bool ok() const { return code_ == Code::kOk; }
   Code code() const { return code_; }
   const std::string& message() const { return message_; }
+  Remedy remedy() const;
   std::string ToString() const;
 
  private:

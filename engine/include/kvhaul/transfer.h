@@ -23,6 +23,10 @@ enum class Path : uint8_t {
 
 std::string_view NameOf(Path path);
 
+// On the staged paths, the gather and the scatter sum what they copy. On the others, both sides
+// read their pages once more.
+enum class Checksums : uint8_t { kStaged, kAlways, kNever };
+
 // The part of a receive that came from one rank by one path.
 struct PathStats {
   int source_rank = 0;

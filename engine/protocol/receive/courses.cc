@@ -20,7 +20,7 @@ int64_t Course::ChunkBytes() const {
   if (choice.path == Path::kMapped && to == Memory::kDevice) {
     return from == Memory::kDevice ? 256 * kMiB : 16 * kMiB;
   }
-  if (choice.wire == Wire::kCudaIpc || choice.wire == Wire::kNccl) return kSlotBytes;
+  if (is_audit || choice.wire == Wire::kCudaIpc || choice.wire == Wire::kNccl) return kSlotBytes;
   // Chunks shrink with what is left, so that the pipeline drains quickly. On a GPU each costs a
   // launch and a copy. On CPUs, the slots in use should stay in the caches.
   const bool uses_gpu = from == Memory::kDevice || to == Memory::kDevice;
@@ -28,9 +28,11 @@ int64_t Course::ChunkBytes() const {
                   : std::clamp(backlog.bytes() / 16, kMiB / 4, kMiB);
 }
 
-Courses::Courses(const Circumstances& given, const LocalPool& pool, const RouteEnd& end,
-                 std::shared_ptr<const PlannedRoute> route, RemotePool& remote_pool)
+Courses::Courses(const Circumstances& given, bool audited, const LocalPool& pool,
+                 const RouteEnd& end, std::shared_ptr<const PlannedRoute> route,
+                 RemotePool& remote_pool)
     : given_(given),
+      audited_(audited),
       pool_(pool),
       end_(end),
       route_(std::move(route)),
@@ -102,6 +104,10 @@ absl::Status Courses::Assign(const Span& first) {
     course = courses_.insert(course, {std::move(choice), given_.from, given_.to});
     if (course->reads_source()) {
       KVHAUL_ASSIGN_OR_RETURN(course->source_end, SourceEnd(course->choice.path));
+      if (audited_) {
+        course->audit =
+            &audits_.emplace_back(Course{.from = given_.from, .to = given_.to, .is_audit = true});
+      }
     }
   }
   course->shortest_run = std::min(course->shortest_run, run_bytes);

@@ -25,6 +25,9 @@ struct Course {
   bool queued = false;  // With the fetcher.
   int64_t bytes = 0;
   int64_t shortest_run = INT64_MAX;  // On the direct path.
+  // What a course that reads the source has landed goes on to this one, if checksums are wanted.
+  Course* audit = nullptr;
+  bool is_audit = false;
 };
 
 // Turns what a source publishes into work. A piece gets its course when its first rows come, since
@@ -32,7 +35,7 @@ struct Course {
 class Courses {
  public:
   // `given` has all but the kinds of memory. The references outlive every call.
-  Courses(const Circumstances& given, const LocalPool& pool, const RouteEnd& end,
+  Courses(const Circumstances& given, bool audited, const LocalPool& pool, const RouteEnd& end,
           std::shared_ptr<const PlannedRoute> route, RemotePool& remote_pool);
 
   std::list<Course>& all() { return courses_; }
@@ -49,6 +52,7 @@ class Courses {
   absl::StatusOr<std::shared_ptr<const RouteEnd>> SourceEnd(Path path) const;
 
   Circumstances given_;
+  bool audited_;
   const LocalPool& pool_;
   const RouteEnd& end_;
   std::shared_ptr<const PlannedRoute> route_;
@@ -56,6 +60,7 @@ class Courses {
   std::shared_ptr<const Placement> source_placement_;
   Frontier frontier_;
   std::list<Course> courses_;
+  std::list<Course> audits_;
   std::vector<Course*> course_of_piece_;
 };
 

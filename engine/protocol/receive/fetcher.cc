@@ -101,7 +101,7 @@ void Fetcher::StartCopy() {
                      const std::shared_ptr<Fetcher> self = fetcher.lock();
                      if (self == nullptr) return;
                      for (const Job& job : jobs) {
-                       status.ok() ? job.leg->OnLanded(job.spans) : job.leg->receive().Fail(status);
+                       status.ok() ? self->OnCopied(job) : job.leg->receive().Fail(status);
                      }
                      --self->mapped_.under_way;
                      self->Pump();
@@ -128,8 +128,17 @@ void Fetcher::OnRead(const Job& job, const absl::Status& status) {
   stall_.Stop();
   OnLegClosed();
   if (!status.ok()) return link_.Fail(status);
-  job.leg->OnLanded(job.spans);
+  OnCopied(job);
   Pump();
+}
+
+void Fetcher::OnCopied(const Job& job) {
+  Course* audit = job.course->audit;
+  if (audit == nullptr) return job.leg->OnLanded(job.spans);
+  for (const Span& span : job.spans) {
+    audit->backlog.Add(span, job.leg->end().route().row_bytes(span.piece));
+  }
+  staged_.Add(job.leg, *audit);
 }
 
 void Fetcher::OnLegClosed() {
@@ -143,32 +152,38 @@ void Fetcher::Pull(const Slots::Lease& lease) {
   Job job = Take(staged_);
   const Leg& leg = *job.leg;
   const Course& course = *job.course;
-  Chunk chunk{
-      .id = next_chunk_++, .slot = lease->slot, .wire = course.choice.wire, .memory = course.to};
+  Chunk chunk{.id = next_chunk_++,
+              .slot = lease->slot,
+              .wire = course.choice.wire,
+              .memory = course.to,
+              .summed = context_.config.checksums != Checksums::kNever,
+              .audit = course.is_audit};
   wire::Pull& pull = *link_.Post().mutable_pull();
   pull.set_transfer(leg.id());
   pull.set_chunk(chunk.id);
   pull.set_wire(static_cast<int>(chunk.wire));
+  pull.set_summed(chunk.summed);
+  pull.set_audit(chunk.audit);
   std::vector<kernels::Box> boxes;
   for (const Span& span : job.spans) {
     Encode(span, *pull.add_spans());
     const int64_t offset = NextSpanOffset(chunk.bytes);
-    boxes.push_back(leg.end().Scatter(span, offset));
+    boxes.push_back(chunk.audit ? leg.end().Gather(span, offset) : leg.end().Scatter(span, offset));
     chunk.bytes = offset + boxes.back().bytes();
   }
   if (staged_.under_way++ == 0) WatchChunks();
   // The slot stays out of use until the chunk has come or can no longer come, whatever becomes of
   // the receive. The pages do not wait for that.
   link_.channel().ExpectChunk(
-      chunk, [fetcher = weak_from_this(), job = std::move(job), boxes = std::move(boxes), chunk,
-              lease](const absl::StatusOr<int64_t>& bytes) mutable {
+      chunk.OnWire(), [fetcher = weak_from_this(), job = std::move(job), boxes = std::move(boxes),
+                       chunk, lease](const absl::StatusOr<int64_t>& bytes) mutable {
         const std::shared_ptr<Fetcher> self = fetcher.lock();
         if (self == nullptr) return;
         --self->staged_.under_way;
         self->WatchChunks();
         if (!bytes.ok()) return self->link_.Fail(bytes.status());
-        // An empty chunk means that the source's refusal is on its way.
-        if (*bytes == chunk.bytes) self->Scatter(std::move(job), std::move(boxes), chunk, lease);
+        if (*bytes != chunk.OnWire().bytes) return;  // The source's refusal is on its way.
+        self->Land(std::move(job), std::move(boxes), chunk, lease);
       });
 }
 
@@ -181,16 +196,18 @@ void Fetcher::WatchChunks() {
   });
 }
 
-void Fetcher::Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk,
-                      Slots::Lease lease) {
+void Fetcher::Land(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk,
+                   Slots::Lease lease) {
   std::shared_ptr<void> pages = job.leg->receive().PassGate();
   if (pages == nullptr) return;
-  context_.io.Scatter(std::move(boxes), chunk,
-                      [job = std::move(job), lease = std::move(lease),
-                       pages = std::move(pages)](const absl::Status& status) {
-                        if (!status.ok()) return job.leg->receive().Fail(status);
-                        job.leg->OnLanded(job.spans);
-                      });
+  Summed done = [job = std::move(job), chunk, lease = std::move(lease),
+                 pages = std::move(pages)](const absl::StatusOr<uint64_t>& sum) {
+    if (!sum.ok()) return job.leg->receive().Fail(sum.status());
+    job.leg->digest().Add(chunk, *sum);
+    job.leg->OnLanded(job.spans);
+  };
+  if (chunk.audit) return context_.io.Gather(std::move(boxes), chunk, std::move(done));
+  context_.io.Scatter(std::move(boxes), chunk, std::move(done));
 }
 
 }  // namespace kvhaul::engine

@@ -59,9 +59,10 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   void StartCopy();
   void StartRead();
   void OnRead(const Job& job, const absl::Status& status);
+  void OnCopied(const Job& job);
   void Pull(const Slots::Lease& lease);
   void WatchChunks();
-  void Scatter(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
+  void Land(Job job, std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
 
   Context& context_;
   Link& link_;

@@ -74,7 +74,8 @@ void Leg::Resume() {
 
 absl::Status Leg::Fetch() {
   if (stage_ == Stage::kReady) {
-    courses_.emplace(Survey(), *receive_->request().pool, end_, route_, *remote_pool_);
+    courses_.emplace(Survey(), context_.config.checksums == Checksums::kAlways,
+                     *receive_->request().pool, end_, route_, *remote_pool_);
     stage_ = Stage::kFetching;
   }
   KVHAUL_RETURN_IF_ERROR(courses_->SetSourcePlacement(source_placement_));
@@ -122,7 +123,9 @@ void Leg::OnLanded(std::span<const Span> spans) {
   }
   receive_->ReportLayers();
   if (missing_bytes_ != 0) return;
-  source_.link().Post().mutable_all_read()->set_transfer(id_);
+  wire::AllRead& all_read = *source_.link().Post().mutable_all_read();
+  all_read.set_transfer(id_);
+  all_read.set_checksum(digest_.value());
   stage_ = Stage::kAllRead;
 }
 

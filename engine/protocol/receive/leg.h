@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/protocol/digest.h"
 #include "engine/protocol/receive/courses.h"
 #include "engine/protocol/receive/receive.h"
 #include "engine/protocol/receive/remote_pool.h"
@@ -26,6 +27,7 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
   const RouteEnd& end() const { return end_; }
   const std::shared_ptr<const PlannedRoute>& route() const { return route_; }
   const std::shared_ptr<RemotePool>& remote_pool() const { return remote_pool_; }
+  Digest& digest() { return digest_; }
 
   void Want(Link& link);
   absl::Status OnReady(const wire::Ready& ready, const std::shared_ptr<RemotePool>& pool);
@@ -59,6 +61,7 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
   std::vector<Step> waiting_steps_;
   std::optional<Courses> courses_;
   int64_t missing_bytes_;
+  Digest digest_;
 };
 
 }  // namespace kvhaul::engine

@@ -58,7 +58,7 @@ void Receive::OnCommit(int source, std::string attachment, std::vector<PathStats
 void Receive::Fail(const absl::Status& error) {
   if (decided()) return;
   ending_->outcome.attachment.clear();
-  Decide(error);
+  Decide(parts_.empty() ? error : Spent(error));
 }
 
 void Receive::Decide(const absl::Status& status) {

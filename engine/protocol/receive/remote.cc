@@ -97,8 +97,9 @@ void Remote::Decline(const Key& key, const absl::Status& error) {
 void Remote::OnFailed(const Receive& receive, const absl::Status& error) {
   if (auto errand = errand_of_receive_.extract(receive.request().id))
     errands_.erase(errand.mapped());
-  // The key is another receiver's in the one case, and there is nobody to tell in the other.
-  if (absl::IsAlreadyExists(error) || (absl::IsUnavailable(error) && !roster_)) return;
+  // The key is another receiver's in the one case, and the same attempt may be retried in the
+  // other.
+  if (absl::IsAlreadyExists(error) || error != Spent(error)) return;
   if (!receive.ReachedAllSources()) Decline(receive.request().key, error);
 }
 

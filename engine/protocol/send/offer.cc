@@ -107,8 +107,9 @@ absl::Status Offer::Expired() const {
 void Offer::Fail(const absl::Status& error) {
   if (ended_) return;
   const std::shared_ptr<Offer> self = shared_from_this();
-  for (const auto& [rank, part] : std::exchange(parts_, {})) part.taker->Refuse(error);
-  End(error);
+  const absl::Status spent = Spent(error);
+  for (const auto& [rank, part] : std::exchange(parts_, {})) part.taker->Refuse(spent);
+  End(spent);
 }
 
 void Offer::End(const absl::Status& status) {

@@ -3,6 +3,7 @@
 #include "base/status_macros.h"
 #include "engine/limits.h"
 #include "engine/protocol/codec.h"
+#include "engine/protocol/digest.h"
 #include "engine/protocol/paths.h"
 #include "engine/route/agreement.h"
 #include "engine/route/backlog.h"
@@ -58,6 +59,8 @@ class Outlet::Delivery final : public Taker {
     return span.rows.end <= end_->RowsBefore(span.piece, offer_->published().TokensOf(last_layer));
   }
   Memory MemoryOf(const Span& span) const { return memory_[end_->route().group(span.piece)]; }
+
+  Digest& digest() { return digest_; }
 
   int64_t prefix() const override { return prefix_; }
 
@@ -116,6 +119,7 @@ class Outlet::Delivery final : public Taker {
   std::shared_ptr<const Placement> placement_;
   std::shared_ptr<const RouteEnd> end_;
   std::vector<Memory> memory_;
+  Digest digest_;
 };
 
 Outlet::Outlet(Context& context, Offers& offers, Link& link)
@@ -132,7 +136,7 @@ absl::Status Outlet::OnMessage(wire::Message& message) {
     case wire::Message::kPull:
       return OnPull(message.pull());
     case wire::Message::kAllRead:
-      return OnAllRead(message.all_read().transfer());
+      return OnAllRead(message.all_read());
     case wire::Message::kAbandon:
       OnAbandon(message.abandon());
       return absl::OkStatus();
@@ -179,7 +183,10 @@ absl::Status Outlet::OnPull(const wire::Pull& pull) {
   if (!IsStagingWire(pull.wire()) || ++unanswered_pulls_ > kMaxUnansweredPulls) {
     return Violation("a bad credit");
   }
-  Chunk chunk{.id = pull.chunk(), .wire = static_cast<Wire>(pull.wire())};
+  Chunk chunk{.id = pull.chunk(),
+              .wire = static_cast<Wire>(pull.wire()),
+              .summed = pull.summed(),
+              .audit = pull.audit()};
   const std::shared_ptr<Delivery> delivery = Find(pull.transfer());
   if (delivery == nullptr) {
     Answer(chunk, nullptr);
@@ -211,17 +218,18 @@ absl::Status Outlet::OnPull(const wire::Pull& pull) {
 void Outlet::Gather(const std::shared_ptr<Delivery>& delivery,
                     const std::shared_ptr<const RouteEnd>& end, std::vector<kernels::Box> boxes,
                     Chunk chunk, Slots::Lease lease) {
-  const Chunk nothing{.id = chunk.id, .wire = chunk.wire};
-  if (delivery->offer() == nullptr) return Answer(nothing, nullptr);
-  context_.io.Gather(
-      std::move(boxes), chunk,
-      [outlet = weak_from_this(), delivery, end, chunk, nothing, lease = std::move(lease),
-       pages = delivery->offer()->HoldPages()](const absl::Status& status) {
-        const std::shared_ptr<Outlet> self = outlet.lock();
-        if (self == nullptr) return;
-        if (!status.ok() && delivery->offer() != nullptr) delivery->offer()->Fail(status);
-        self->Answer(delivery->offer() != nullptr ? chunk : nothing, lease);
-      });
+  if (delivery->offer() == nullptr) return Answer(chunk.Empty(), nullptr);
+  context_.io.Gather(std::move(boxes), chunk,
+                     [outlet = weak_from_this(), delivery, end, chunk, lease = std::move(lease),
+                      pages = delivery->offer()->HoldPages()](const absl::StatusOr<uint64_t>& sum) {
+                       const std::shared_ptr<Outlet> self = outlet.lock();
+                       if (self == nullptr) return;
+                       if (sum.ok()) delivery->digest().Add(chunk, *sum);
+                       if (!sum.ok() && delivery->offer() != nullptr)
+                         delivery->offer()->Fail(sum.status());
+                       self->Answer(delivery->offer() != nullptr ? chunk.OnWire() : chunk.Empty(),
+                                    lease);
+                     });
 }
 
 void Outlet::Answer(const Chunk& chunk, Slots::Lease lease) {
@@ -233,11 +241,17 @@ void Outlet::Answer(const Chunk& chunk, Slots::Lease lease) {
       });
 }
 
-absl::Status Outlet::OnAllRead(uint64_t transfer) {
-  const std::shared_ptr<Delivery> delivery = Find(transfer);
+absl::Status Outlet::OnAllRead(const wire::AllRead& all_read) {
+  const std::shared_ptr<Delivery> delivery = Find(all_read.transfer());
   if (delivery == nullptr) return absl::OkStatus();
   if (!delivery->is_open()) return Violation("pages were read before they were ready");
-  delivery->offer()->OnAllRead(link_.peer().rank(), delivery->end()->TotalBytes());
+  if (all_read.checksum() == delivery->digest().value()) {
+    delivery->offer()->OnAllRead(link_.peer().rank(), delivery->end()->TotalBytes());
+  } else {
+    delivery->offer()->Fail(
+        absl::DataLossError(absl::StrCat("the checksum of what ", link_.peer_name(),
+                                         " received is not that of the source's pages")));
+  }
   return absl::OkStatus();
 }
 

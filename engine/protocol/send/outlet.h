@@ -29,7 +29,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   absl::Status OnRoute(const wire::Route& message);
   absl::Status OnWant(const wire::Want& want);
   absl::Status OnPull(const wire::Pull& pull);
-  absl::Status OnAllRead(uint64_t transfer);
+  absl::Status OnAllRead(const wire::AllRead& all_read);
   void OnAbandon(const wire::Abort& abort);
 
   std::shared_ptr<Delivery> Find(uint64_t transfer) const;

@@ -1,8 +1,7 @@
 #include "engine/protocol/send/server.h"
 
-#include <algorithm>
-
 #include "absl/log/log.h"
+#include "engine/limits.h"
 #include "engine/protocol/codec.h"
 
 namespace kvhaul::engine {
@@ -19,10 +18,15 @@ Server::~Server() {
 }
 
 void Server::Accept(std::unique_ptr<Channel> channel) {
-  auto link =
-      std::make_unique<Link>(context_, std::move(channel), static_cast<Link::Owner&>(*this));
+  auto link = std::make_unique<Link>(context_, std::move(channel), LinkEnd::kCalled,
+                                     static_cast<Link::Owner&>(*this));
+  if (callers_.size() >= kMaxCallers) {
+    link->Fail(absl::ResourceExhaustedError(
+        absl::StrCat("an agent takes at most ", kMaxCallers, " connections at once")));
+  }
   auto outlet = std::make_shared<Outlet>(context_, offers_, *link);
-  callers_.push_back({std::move(link), std::move(outlet)});
+  const Link* key = link.get();
+  by_link_[key] = callers_.insert(callers_.end(), {std::move(link), std::move(outlet)});
 }
 
 void Server::AddPool(const LocalPool& pool) {
@@ -53,7 +57,7 @@ void Server::Advertise() {
 
 absl::Status Server::OnMessage(Link& link, wire::Message& message) {
   if (!message.has_member() && !message.has_follow() && !message.has_claim()) {
-    return CallerOf(link)->outlet->OnMessage(message);
+    return by_link_.at(&link)->outlet->OnMessage(message);
   }
   if (!leader_) {
     return absl::FailedPreconditionError(
@@ -68,14 +72,10 @@ absl::Status Server::OnMessage(Link& link, wire::Message& message) {
 void Server::OnDown(Link& link, const absl::Status& cause) {
   if (!absl::IsUnavailable(cause))
     LOG_EVERY_N_SEC(WARNING, 1) << "kvhaul dropped a connection: " << cause;
-  const auto caller = CallerOf(link);
+  const auto caller = by_link_.extract(&link).mapped();
   caller->outlet->FailOffers(Within(cause, "lost ", link.peer_name()));
   if (leader_) leader_->OnDown(link);
   callers_.erase(caller);
-}
-
-std::list<Server::Caller>::iterator Server::CallerOf(const Link& link) {
-  return std::ranges::find(callers_, &link, [](const Caller& caller) { return caller.link.get(); });
 }
 
 }  // namespace kvhaul::engine

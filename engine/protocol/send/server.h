@@ -37,7 +37,6 @@ class Server final : private Link::Owner {
   absl::Status OnUp(Link&) override { return absl::OkStatus(); }
   absl::Status OnMessage(Link& link, wire::Message& message) override;
   void OnDown(Link& link, const absl::Status& cause) override;
-  std::list<Caller>::iterator CallerOf(const Link& link);
   void Advertise();
 
   Context& context_;
@@ -46,6 +45,7 @@ class Server final : private Link::Owner {
   std::optional<Membership> membership_;
   std::map<uint64_t, Cache> caches_;  // By pool.
   std::list<Caller> callers_;
+  std::map<const Link*, std::list<Caller>::iterator> by_link_;
 };
 
 }  // namespace kvhaul::engine

@@ -10,8 +10,10 @@ constexpr Request kRequest{1, 100};
 Status CopyRequest(Instance& from, Instance& to, const Request& request) {
   from->cache->Expect(kRequest);
   from->cache->Store();
-  return Copy(from->cache->pool(), from->cache->Select(kRequest), to->cache->pool(),
-              to->cache->Select(request));
+  Status status = Copy(from->cache->pool(), from->cache->Select(kRequest), to->cache->pool(),
+                       to->cache->Select(request));
+  if (from->cache->on_device() || to->cache->on_device()) CheckCuda(cudaStreamSynchronize(nullptr));
+  return status;
 }
 
 void ExpectCopy(Backing from_backing, Backing to_backing) {

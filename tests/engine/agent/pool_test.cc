@@ -167,7 +167,7 @@ TEST_P(InFlight, TheSendersAgentIsDestroyed) {
   Destroy(prefill_->agent);
   EXPECT_THAT(send_.Poll(), testing::Optional(Is(Code::kCancelled, "shut down")));
   EXPECT_THAT(Ends({receive_, waiting_}),
-              Each(testing::AnyOf(Is(Code::kCancelled), Is(Code::kUnavailable))));
+              Each(testing::AnyOf(Is(Code::kCancelled), Is(Code::kDataLoss))));
   EXPECT_THAT(send_.SetAttachment(""), Is(Code::kCancelled, "shut down"));
 }
 
@@ -179,7 +179,7 @@ TEST_P(InFlight, TheReceiversAgentIsDestroyedAndItsHandlesOutliveIt) {
     receive.Cancel();
   }
   decode_->cache->Fill(0x33);
-  EXPECT_THAT(End(send_), testing::AnyOf(Is(Code::kCancelled), Is(Code::kUnavailable)));
+  EXPECT_THAT(End(send_), testing::AnyOf(Is(Code::kCancelled), Is(Code::kDataLoss)));
   EXPECT_THAT(peer.Wait(), Is(Code::kCancelled, "shut down"));
   EXPECT_EQ(peer.address(), prefill_->agent.address());
   EXPECT_TRUE(decode_.IsUnchanged());
