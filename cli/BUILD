@@ -83,6 +83,7 @@ cc_library(
         ":startup",
         "//cli/bench",
         "//cli/bench:rank_command",
+        "//cli/cancel",
         "//cli/copy",
         "//cli/doctor",
         "//cli/plan",

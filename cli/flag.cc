@@ -1,6 +1,11 @@
 #include "cli/flag.h"
 
+#include <algorithm>
+#include <fstream>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 
 namespace kvhaul::cli {
@@ -16,6 +21,30 @@ Result<std::chrono::milliseconds> ParseTime(std::string_view text) {
     return Invalid(Quoted(text), " is not a time from 1ms to 24h, with a unit as in 500ms or 30s");
   }
   return absl::ToChronoMilliseconds(time);
+}
+
+Result<std::string> ReadTokenFile(std::string_view path) {
+  constexpr size_t kMaxBytes = 1024;
+  std::ifstream file{std::string(path)};
+  std::string text(2 * kMaxBytes, 0);
+  text.resize(file.read(text.data(), std::ssize(text)).gcount());
+  if (!file && !file.eof()) return SystemError(Code::kInvalidArgument, Quoted(path));
+  const std::string_view token =
+      absl::StripAsciiWhitespace(absl::StripPrefix(text, kByteOrderMark));
+  if (!file.eof() || token.empty() || token.size() > kMaxBytes ||
+      !std::ranges::all_of(token, absl::ascii_isprint)) {
+    return Invalid(Quoted(path), " must hold one line of 1 to ", kMaxBytes,
+                   " printable ASCII characters");
+  }
+  return std::string(token);
+}
+
+Result<Path> ParsePath(std::string_view text) {
+  return OneOf<Path>({{"auto", Path::kAuto},
+                      {"mapped", Path::kMapped},
+                      {"direct", Path::kDirect},
+                      {"staged", Path::kStaged},
+                      {"nccl", Path::kNccl}})(text);
 }
 
 std::function<Result<int64_t>(std::string_view)> CountUpTo(int64_t limit) {

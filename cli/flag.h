@@ -15,6 +15,7 @@
 #include "base/status_macros.h"
 #include "cli/text.h"
 #include "kvhaul/status.h"
+#include "kvhaul/transfer.h"
 
 namespace kvhaul::cli {
 
@@ -38,6 +39,11 @@ Result<std::string> ParseText(std::string_view text);
 
 // "500ms" or "30s", from 1 ms to a day.
 Result<std::chrono::milliseconds> ParseTime(std::string_view text);
+
+// The token in a file: one line of printable ASCII, without the space around it.
+Result<std::string> ReadTokenFile(std::string_view path);
+
+Result<Path> ParsePath(std::string_view text);
 
 // A parser of whole numbers from 1 to `limit`.
 std::function<Result<int64_t>(std::string_view)> CountUpTo(int64_t limit);

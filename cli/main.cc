@@ -14,6 +14,7 @@
 #include "CLI/CLI.hpp"
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
+#include "cli/cancel/cancel.h"
 #include "cli/command.h"
 #include "cli/copy/copy.h"
 #include "cli/doctor/doctor.h"
@@ -26,7 +27,8 @@ namespace {
 // Parents come before their children.
 auto AllCommands() {
   return std::array{
-      NewBenchCommand(), NewCopyCommand(), NewPlanCommand(), NewDoctorCommand(), NewRankCommand(),
+      NewBenchCommand(), NewCopyCommand(),   NewCancelCommand(),
+      NewPlanCommand(),  NewDoctorCommand(), NewRankCommand(),
   };
 }
 

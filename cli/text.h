@@ -13,6 +13,8 @@
 
 namespace kvhaul::cli {
 
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 template <typename... Parts>
 Status Error(Code code, const Parts&... parts) {
   return {code, absl::StrCat(parts...)};

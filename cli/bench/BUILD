@@ -2,8 +2,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:rules.bzl", "cuda_library")
 
 package(default_visibility = [
+    "//cli/cancel:__pkg__",
     "//cli/copy:__pkg__",
-    "//tests/cli:__pkg__",
+    "//tests:__subpackages__",
 ])
 
 cc_library(
@@ -172,8 +173,8 @@ cc_library(
     srcs = ["link.cc"],
     hdrs = ["link.h"],
     deps = [
-        ":address",
         ":block",
+        ":job",
         "//base:status_macros",
         "//cli:text",
         "//engine",

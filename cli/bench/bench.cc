@@ -12,7 +12,7 @@ namespace kvhaul::cli {
 namespace {
 
 Result<Report> ConnectAndDecode(const Job& job, const Address& peer) {
-  KVHAUL_ASSIGN_OR_RETURN(Link link, Link::Connect(job.listen, peer, job.greeting_limit()));
+  KVHAUL_ASSIGN_OR_RETURN(Link link, Link::Connect(job, peer));
   return RunDecode(job, std::move(link), peer);
 }
 
@@ -31,7 +31,7 @@ class BenchCommand : public Command {
       return ConnectAndDecode(job, *options_.peer);
     }
 
-    KVHAUL_ASSIGN_OR_RETURN(Link link, Link::Listen(job.listen));
+    KVHAUL_ASSIGN_OR_RETURN(Link link, Link::Listen(job));
     if (options_.role == Role::kPrefill) {
       std::cerr << "kvhaul: listening on " + link.address() + "\n";
       return RunPrefill(job, std::move(link));

@@ -28,6 +28,8 @@ RankSpec Coordinator::SpecOf(int rank) const {
                    .layout = job_.schedule.layouts(role_)[rank],
                    .memory = *deployment.side(role_).memory,
                    .path = job_.path,
+                   .checksums = job_.checksums,
+                   .token = job_.token,
                    .timeout_ms = job_.timeout.count(),
                    .concurrency = job_.concurrency,
                    .prefill_time_ms = job_.prefill_time.count(),

@@ -40,6 +40,8 @@ struct Job {
   int64_t requests = 0;
   int64_t round_bytes = 0;  // The payload of the first round, counted once.
   Path path = Path::kAuto;
+  Checksums checksums = Checksums::kStaged;
+  std::string token;
   int concurrency = 0;
   std::chrono::milliseconds timeout{};
   std::chrono::milliseconds idle{};          // 0 for none.

@@ -27,14 +27,16 @@ Status Decode(std::string_view attachment) {
 
 Link::Link(Agent agent, Pool pool) : agent_(std::move(agent)), pool_(std::move(pool)) {}
 
-Result<Link> Link::Open(const Address& listen) {
-  KVHAUL_ASSIGN_OR_RETURN(Agent agent, Agent::Create({.listen = listen.ToString(), .threads = 1}));
+Result<Link> Link::Open(const Job& job) {
+  KVHAUL_ASSIGN_OR_RETURN(
+      Agent agent,
+      Agent::Create({.listen = job.listen.ToString(), .token = job.token, .threads = 1}));
   KVHAUL_ASSIGN_OR_RETURN(Pool pool, agent.Allocate(BlockLayout(64), Memory::kHost));
   return Link(std::move(agent), std::move(pool));
 }
 
-Result<Link> Link::Listen(const Address& listen) {
-  KVHAUL_ASSIGN_OR_RETURN(Link link, Open(listen));
+Result<Link> Link::Listen(const Job& job) {
+  KVHAUL_ASSIGN_OR_RETURN(Link link, Open(job));
   KVHAUL_ASSIGN_OR_RETURN(link.lifeline_,
                           link.agent_.Send(kLifeline, link.pool_, WholeBlock(),
                                            {.late_attachment = true, .timeout = kForever}));
@@ -42,10 +44,10 @@ Result<Link> Link::Listen(const Address& listen) {
   return link;
 }
 
-Result<Link> Link::Connect(const Address& listen, const Address& peer,
-                           std::chrono::milliseconds timeout) {
-  KVHAUL_ASSIGN_OR_RETURN(Link link, Open(listen));
-  KVHAUL_ASSIGN_OR_RETURN(link.peer_, link.agent_.Connect(peer.ToString(), {.timeout = timeout}));
+Result<Link> Link::Connect(const Job& job, const Address& peer) {
+  KVHAUL_ASSIGN_OR_RETURN(Link link, Open(job));
+  KVHAUL_ASSIGN_OR_RETURN(link.peer_,
+                          link.agent_.Connect(peer.ToString(), {.timeout = job.greeting_limit()}));
   KVHAUL_RETURN_IF_ERROR(Within(link.peer_->Wait(), "cannot reach the prefill side"));
   KVHAUL_ASSIGN_OR_RETURN(link.lifeline_, link.Begin(kLifeline));
   return link;
@@ -93,8 +95,7 @@ void Link::Leave(const Status& why) {
 }
 
 bool IsBadInput(const Status& status) {
-  return status.code() == Code::kInvalidArgument || status.code() == Code::kResourceExhausted ||
-         status.code() == Code::kFailedPrecondition;
+  return status.remedy() == Remedy::kReconfigure || status.code() == Code::kResourceExhausted;
 }
 
 }  // namespace kvhaul::cli

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/bench/address.h"
+#include "cli/bench/job.h"
 #include "kvhaul/kvhaul.h"
 
 namespace kvhaul::cli {
@@ -18,9 +18,8 @@ class Link {
  public:
   static constexpr std::chrono::milliseconds kForever = std::chrono::years(1);
 
-  static Result<Link> Listen(const Address& listen);
-  static Result<Link> Connect(const Address& listen, const Address& peer,
-                              std::chrono::milliseconds timeout);
+  static Result<Link> Listen(const Job& job);
+  static Result<Link> Connect(const Job& job, const Address& peer);
 
   const std::string& address() const { return agent_.address(); }
 
@@ -39,7 +38,7 @@ class Link {
 
  private:
   Link(Agent agent, Pool pool);
-  static Result<Link> Open(const Address& listen);
+  static Result<Link> Open(const Job& job);
 
   Agent agent_;
   Pool pool_;

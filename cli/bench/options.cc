@@ -140,11 +140,9 @@ Status CheckMachine(const Job& job, std::span<const Role> roles) {
 }  // namespace
 
 std::vector<Flag> BenchOptions::Flags() {
-  const auto paths = OneOf<Path>({{"auto", Path::kAuto},
-                                  {"mapped", Path::kMapped},
-                                  {"direct", Path::kDirect},
-                                  {"staged", Path::kStaged},
-                                  {"nccl", Path::kNccl}});
+  const auto sums = OneOf<Checksums>({{"staged", Checksums::kStaged},
+                                      {"always", Checksums::kAlways},
+                                      {"never", Checksums::kNever}});
   const auto roles = OneOf<Role>({{"prefill", Role::kPrefill}, {"decode", Role::kDecode}});
   std::vector<Flag> flags = deployment.Flags();
   flags.insert(
@@ -155,7 +153,10 @@ std::vector<Flag> BenchOptions::Flags() {
        {"--max-tokens", "N", "Clip longer requests", Into(&max_tokens, CountUpTo(kMaxTokens))},
        {"--concurrency", "C", "Receives in flight on each decode rank (8)",
         Into(&concurrency, CountUpTo(kMaxConcurrency))},
-       {"--path", "PATH", "auto, mapped, direct, staged or nccl (auto)", Into(&path, paths)},
+       {"--path", "PATH", "auto, mapped, direct, staged or nccl (auto)", Into(&path, ParsePath)},
+       {"--checksums", "WHEN", "staged, always or never (staged)", Into(&checksums, sums)},
+       {"--token-file", "FILE", "The secret that both sides must have",
+        Into(&token, ReadTokenFile)},
        {"--timeout", "TIME", "The limit on connecting, and on each transfer (30s)",
         Into(&timeout, ParseTime)},
        {"--idle", "TIME", "Pause this long at the end, and report the CPU used meanwhile",
@@ -176,6 +177,8 @@ Result<Job> BenchOptions::ToJob() const {
   Job job = {.deployment = deployment,
              .requests = std::ssize(lengths),
              .path = path,
+             .checksums = checksums,
+             .token = token,
              .concurrency = concurrency,
              .timeout = timeout,
              .idle = idle,

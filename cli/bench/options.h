@@ -28,6 +28,8 @@ struct BenchOptions {
   std::optional<int64_t> max_tokens;
   int concurrency = 8;
   Path path = Path::kAuto;
+  Checksums checksums = Checksums::kStaged;
+  std::string token;
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
   std::chrono::milliseconds idle{};
   std::chrono::milliseconds prefill_time{};

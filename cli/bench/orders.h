@@ -49,17 +49,20 @@ struct RankSpec {
   Memory memory = Memory::kHost;
   int gpu = -1;  // -1 for none.
   Path path = Path::kAuto;
+  Checksums checksums = Checksums::kStaged;
+  std::string token;
   int64_t timeout_ms = 0;
   int concurrency = 1;
   int64_t prefill_time_ms = 0;
   bool spin = false;  // The prefill time is spent by kernels.
   bool alongside = false;
+  bool endless = false;  // Sends never get their attachment, so they end only in an error.
   std::map<std::string, std::string> environment;  // Set where the user has not.
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankSpec, role, rank, ranks, listen, leader, layout, memory, gpu,
-                                   path, timeout_ms, concurrency, prefill_time_ms, spin, alongside,
-                                   environment)
+                                   path, checksums, token, timeout_ms, concurrency, prefill_time_ms,
+                                   spin, alongside, endless, environment)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Round, first_request, lengths, purpose)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Receipt, start_ns, end_ns, bytes, code, error, call_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carrier, path, wire, reason, bytes)

@@ -30,7 +30,9 @@ Result<std::unique_ptr<Rank>> Rank::Start(RankSpec spec) {
                                                       .ranks = spec.ranks,
                                                       .leader = spec.leader,
                                                       .listen = spec.listen,
-                                                      .path = spec.path}));
+                                                      .token = spec.token,
+                                                      .path = spec.path,
+                                                      .checksums = spec.checksums}));
   Result<Pool> pool = agent.Allocate(spec.layout, spec.memory);
   if (!pool.ok()) {
     return Error(Code::kResourceExhausted, "cannot allocate ", Bytes(spec.layout.PoolBytes()),
@@ -72,7 +74,7 @@ Status Rank::Prepare(const Round& round) {
   requests_.clear();
   for (Selection& selection : Place(pool_.layout(), round.lengths, seed)) {
     const int64_t id = round.first_request + std::ssize(requests_);
-    requests_.push_back({id, absl::StrCat("round-", round.Name(), "/", id), std::move(selection)});
+    requests_.push_back({id, round.KeyOf(id), std::move(selection)});
   }
   if (!sends()) return view_.Upload();
 
@@ -87,7 +89,8 @@ Status Rank::Prepare(const Round& round) {
 
 Status Rank::PostSends() {
   // Offers wait their turn, however long the round: it is the receives that time out.
-  const SendOptions options = {.streamed = streamed(), .timeout = std::chrono::years(1)};
+  const SendOptions options = {
+      .streamed = streamed(), .late_attachment = spec_.endless, .timeout = std::chrono::years(1)};
   for (Request& request : requests_) {
     const Selection length_alone = {.tokens = request.selection.tokens};
     const Selection& selection = streamed() ? length_alone : request.selection;

@@ -1,5 +1,6 @@
 #include "cli/bench/rank_process.h"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -8,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/status_macros.h"
 #include "cli/text.h"
 
 namespace kvhaul::cli {
@@ -78,6 +80,25 @@ Status RankProcess::Poll() {
     result_ = std::move(answer["result"]);
   }
   return {};
+}
+
+Result<Json> RankProcess::Ask(Order order, const Json& argument) {
+  Give(order, argument);
+  while (!result_) {
+    pollfd answer = {.fd = fd(), .events = POLLIN};
+    poll(&answer, 1, silence_limit_.count());
+    KVHAUL_RETURN_IF_ERROR(Poll());
+  }
+  return *result_;
+}
+
+void RankProcess::Freeze() const {
+  siginfo_t event;
+  if (pid_ && kill(*pid_, SIGSTOP) == 0) waitid(P_PID, *pid_, &event, WSTOPPED | WEXITED | WNOWAIT);
+}
+
+void RankProcess::Thaw() const {
+  if (pid_) kill(*pid_, SIGCONT);
 }
 
 Status RankProcess::Reap() {

@@ -31,6 +31,13 @@ class RankProcess {
   Status Poll();
   int fd() const { return socket_.fd(); }
 
+  // Gives an order, and waits for its result.
+  Result<Json> Ask(Order order, const Json& argument);
+
+  // Freeze returns once the process has stopped.
+  void Freeze() const;
+  void Thaw() const;
+
   // The result of the last order, once it is in.
   const std::optional<Json>& result() const { return result_; }
 

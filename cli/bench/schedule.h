@@ -22,6 +22,9 @@ enum class Purpose : uint8_t {
 // Requests that are in the pools at the same time.
 struct Round {
   std::string Name() const;  // Unique within a run.
+  std::string KeyOf(int64_t request) const {
+    return "round-" + Name() + "/" + std::to_string(request);
+  }
 
   int64_t first_request = 0;  // Requests are numbered from 1, and the warm-up is 0.
   std::vector<int64_t> lengths;

@@ -15,7 +15,6 @@ namespace kvhaul::cli {
 namespace {
 
 constexpr int64_t kMaxLineBytes = 1 << 20;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kFormat = "; a trace is UTF-8 text with one JSON object on each line";
 
 Result<Json> ParseObject(std::string_view line) {

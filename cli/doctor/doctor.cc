@@ -67,6 +67,7 @@ class DoctorCommand : public Command {
             "Show what this machine offers, and which path a transfer would take",
             {{"--peer", "HOST:PORT", "Also connect to the leader of an instance",
               Into(&peer_, Address::Parse)},
+             {"--token-file", "FILE", "The peer's secret", Into(&token_, ReadTokenFile)},
              {"--timeout", "TIME", "The limit on connecting (5s)", Into(&timeout_, ParseTime)}}};
   }
 
@@ -104,14 +105,15 @@ class DoctorCommand : public Command {
  private:
   Result<PeerInfo> Visit() const {
     KVHAUL_ASSIGN_OR_RETURN(const Address listen, peer_->ListenerToReach());
-    KVHAUL_ASSIGN_OR_RETURN(Agent agent,
-                            Agent::Create({.listen = listen.ToString(), .threads = 1}));
+    KVHAUL_ASSIGN_OR_RETURN(
+        Agent agent, Agent::Create({.listen = listen.ToString(), .token = token_, .threads = 1}));
     KVHAUL_ASSIGN_OR_RETURN(const Peer peer,
                             agent.Connect(peer_->ToString(), {.timeout = timeout_}));
     return peer.Describe();
   }
 
   std::optional<Address> peer_;
+  std::string token_;
   std::chrono::milliseconds timeout_ = std::chrono::seconds(5);
 };
 

@@ -188,6 +188,19 @@ TEST(CopyTest, ChecksAndTimesTheCasesThatMatch) {
   }
 }
 
+TEST(CancelTest, TimesEachPath) {
+  Kvhaul cancel("bench cancel --json");
+  ASSERT_EQ(cancel.ExitStatus(), 0) << cancel.Stderr();
+  json cases = cancel.Json()["cases"];
+  ASSERT_EQ(cases.size(), GpuCount() > 0 ? 4 : 2);
+  EXPECT_EQ(cases[0]["path"], "mapped");
+  EXPECT_EQ(cases[1]["path"], "staged");
+  for (json& timed : cases) {
+    EXPECT_GT(timed["p50_ms"], 0);
+    EXPECT_GE(timed["max_ms"], timed["p50_ms"]);
+  }
+}
+
 TEST(DoctorTest, DescribesTheMachineAndAdvises) {
   Kvhaul doctor("doctor --json", "UCX_TLS=tcp");
   ASSERT_EQ(doctor.ExitStatus(), 0) << doctor.Stderr();
@@ -350,6 +363,19 @@ TEST_F(RolesTest, BothSidesNameTheFlagThatDiffers) {
   Kvhaul decode(Decode("--requests 4"));
   ExpectRefusal(decode, "--requests: 3 on the prefill side, and 4 here");
   ExpectRefusal(prefill, "--requests: 3 here");
+}
+
+TEST_F(RolesTest, PrefillServesOnlyADecodeWithItsToken) {
+  const auto token = [](std::string_view text) {
+    return absl::StrCat("--tokens 50 --token-file <(printf '", text, "')");
+  };
+  Kvhaul prefill(Prefill(token("open sesame\\n")));
+  Kvhaul guesser(Decode(token("open barley")));
+  ExpectRefusal(guesser, "different tokens");
+  Kvhaul garbled(Decode(token("open\\nsesame")));
+  ExpectRefusal(garbled, "one line of 1 to 1024 printable");
+  Kvhaul decode(Decode(token(R"(\xef\xbb\xbfopen sesame\r\n)") + " --checksums always"));
+  EXPECT_EQ(ExpectClean(decode)["bytes"], 8 * 50 * kGqaTokenBytes);
 }
 
 TEST_F(RolesTest, BothSidesRefuseAPathThatIsNotThere) {
