@@ -4,7 +4,7 @@ cc_library(
     name = "models",
     testonly = True,
     hdrs = ["models.h"],
-    visibility = ["//tests/engine/route:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//engine/layout:for_model",
         "@conda//:gtest_main",

@@ -1,0 +1,20 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+cc_test(
+    name = "fuzz_test",
+    size = "medium",
+    srcs = [
+        "files_test.cc",
+        "fuzzer.cc",
+        "fuzzer.h",
+        "layouts_test.cc",
+    ],
+    deps = [
+        "//cli/bench:trace",
+        "//engine",
+        "//tests/engine/layout:models",
+        "@conda//:absl",
+        "@conda//:gtest",
+        "@conda//:json",
+    ],
+)
