@@ -1,8 +1,8 @@
-"""Counts the test cases of a Bazel run, and names those that failed or were skipped.
+"""Counts the test cases of some Bazel runs, and names those that failed or were skipped.
 
-Usage: test_summary.py BUILD_EVENTS_JSON [FAILED_STEP...]
+Usage: test_summary.py FOLDER_OF_BUILD_EVENTS [FAILED_STEP...]
 
-Bazel's build events name this run's XML reports alone, so stale ones are never counted. The last
+Bazel's build events name a run's own XML reports alone, so stale ones are never counted. The last
 line is "N passed, N failed, N skipped"; the exit status is 1 if anything failed.
 """
 
@@ -58,12 +58,12 @@ def outcomes_of(events):
         yield "failed", f"Bazel ended with {ending}"
 
 
-def main(events_path, *failed_steps):
-    path = pathlib.Path(events_path)
-    events = [json.loads(line) for line in path.read_bytes().splitlines()]
+def main(events_folder, *failed_steps):
     outcomes = {"passed": [], "failed": list(failed_steps), "skipped": []}
-    for outcome, description in outcomes_of(events):
-        outcomes[outcome].append(description)
+    for path in sorted(pathlib.Path(events_folder).iterdir()):
+        events = [json.loads(line) for line in path.read_bytes().splitlines()]
+        for outcome, description in outcomes_of(events):
+            outcomes[outcome].append(f"({path.name}) {description}")
     for outcome in ("skipped", "failed"):
         for description in sorted(outcomes[outcome]):
             print(outcome.upper(), description)

@@ -9,6 +9,11 @@ cc_test(
         "fuzzer.h",
         "layouts_test.cc",
     ],
+    args = select({
+        "//tools/sanitizers:on": ["--cases=3000"],
+        "//conditions:default": [],
+    }),
+    tags = ["asan"],
     deps = [
         "//cli/bench:trace",
         "//engine",

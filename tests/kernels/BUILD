@@ -24,6 +24,7 @@ cc_test(
         "scenario.cc",
         "scenario.h",
     ],
+    tags = ["asan"],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":copier",

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "absl/strings/str_cat.h"
 #include "transport/memory/export.h"
 
@@ -10,6 +12,15 @@ namespace kvhaul::transport {
 namespace {
 
 constexpr unsigned kActiveMessageId = 0;
+
+// ThreadSanitizer sees that a socket orders what two agents of one process do, but not that UCX's
+// shared memory does.
+void ShowOrderToSanitizer() {
+#ifdef __SANITIZE_THREAD__
+  static std::atomic<int> messages;
+  ++messages;
+#endif
+}
 
 ino_t Namespace(const char* path) {
   struct stat file = {};
@@ -38,6 +49,7 @@ std::unique_ptr<Shortcut> Shortcut::Create(ucp_context_h context, Receiver recei
           [](void* self, const void* header, size_t header_size, void* data, size_t size,
              const ucp_am_recv_param_t* about) {
             if ((about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) return UCS_OK;
+            ShowOrderToSanitizer();
             static_cast<Shortcut*>(self)->receiver_({static_cast<const char*>(header), header_size},
                                                     {static_cast<const char*>(data), size});
             return UCS_OK;
@@ -71,6 +83,7 @@ bool Shortcut::TrySend(std::string_view header, std::string_view body) const {
   const ucp_request_param_t params = {
       .op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
       .memory_type = UCS_MEMORY_TYPE_HOST};
+  ShowOrderToSanitizer();
   return peer_ != nullptr && ucp_am_send_nbx(peer_, kActiveMessageId, header.data(), header.size(),
                                              body.data(), body.size(), &params) == nullptr;
 }
