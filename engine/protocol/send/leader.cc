@@ -48,13 +48,13 @@ void Leader::Announce(int rank) {
 
 absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(seats_); };
-  if (claim.key().size() > kMaxNameBytes || !std::ranges::all_of(claim.sources(), is_rank)) {
+  if (claim.key().size() > kMaxNameBytes || claim.sources_size() > std::ssize(seats_) ||
+      !std::ranges::all_of(claim.sources(), is_rank)) {
     return Violation("a bad claim");
   }
   const wire::Hello& peer = link.peer();
   const Key key{std::string(claim.key()), claim.attempt()};
-  const auto entry =
-      tallies_.try_emplace({key, std::string(peer.instance())}, context_.timers).first;
+  const auto entry = Open({key, std::string(peer.instance())});
   if (claim.has_error()) {
     Decide(entry, Within(Decode(claim.error()), link.peer_name()));
     return absl::OkStatus();
@@ -65,9 +65,16 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   if (std::ssize(tally.claimants) >= peer.ranks()) {
     Decide(entry, absl::OkStatus());
   } else {
-    tally.expiry.Start(kKeyMemory, [this, entry] { tallies_.erase(entry); });
+    tally.expiry.Start(kKeyMemory, [this, entry] { Forget(entry); });
   }
   return absl::OkStatus();
+}
+
+Leader::Tallies::iterator Leader::Open(Subject subject) {
+  const auto [tally, is_new] = tallies_.try_emplace(std::move(subject), context_.timers);
+  if (is_new) tally->second.age = tallies_by_age_.insert(tallies_by_age_.end(), &tally->first);
+  if (tallies_.size() > kMaxUnsentKeys) Forget(tallies_.find(*tallies_by_age_.front()));
+  return tally;
 }
 
 void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
@@ -83,6 +90,11 @@ void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
     if (rank == 0) own_offers_.OnVerdict(verdict);
     if (seats_[rank].link != nullptr) *seats_[rank].link->Post().mutable_verdict() = verdict;
   }
+  Forget(tally);
+}
+
+void Leader::Forget(Tallies::iterator tally) {
+  tallies_by_age_.erase(tally->second.age);
   tallies_.erase(tally);
 }
 

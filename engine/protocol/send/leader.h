@@ -1,6 +1,7 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_SEND_LEADER_H_
 #define KVHAUL_ENGINE_PROTOCOL_SEND_LEADER_H_
 
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -32,6 +33,8 @@ class Leader {
     wire::Member member;
   };
 
+  using Subject = std::pair<Key, std::string>;
+
   // The claims so far of one instance on one key.
   struct Tally {
     explicit Tally(Timers& timers) : expiry(timers) {}
@@ -39,17 +42,21 @@ class Leader {
     std::set<int> claimants;
     std::map<int, std::vector<int>> takers;  // By source rank.
     Timer expiry;
+    std::list<const Subject*>::iterator age;
   };
-  using Tallies = std::map<std::pair<Key, std::string>, Tally>;
+  using Tallies = std::map<Subject, Tally>;
 
   void Announce(int rank);
+  Tallies::iterator Open(Subject subject);
   void Decide(Tallies::iterator tally, const absl::Status& error);
+  void Forget(Tallies::iterator tally);
 
   Context& context_;
   Offers& own_offers_;
   std::vector<Seat> seats_;
   std::vector<Link*> followers_;
   Tallies tallies_;
+  std::list<const Subject*> tallies_by_age_;
 };
 
 }  // namespace kvhaul::engine

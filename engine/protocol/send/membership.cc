@@ -1,6 +1,7 @@
 #include "engine/protocol/send/membership.h"
 
 #include "absl/log/log.h"
+#include "engine/limits.h"
 #include "engine/protocol/codec.h"
 
 namespace kvhaul::engine {
@@ -22,7 +23,12 @@ absl::Status Membership::OnUp(Link& link) {
 
 absl::Status Membership::OnMessage(Link&, wire::Message& message) {
   if (!message.has_verdict()) return Violation("message ", message.body_case(), " from a leader");
-  offers_.OnVerdict(message.verdict());
+  const wire::Verdict& verdict = message.verdict();
+  if (verdict.key().size() > kMaxNameBytes || verdict.instance().size() > kMaxNameBytes ||
+      verdict.takers_size() > kMaxRanks) {
+    return Violation("a bad verdict");
+  }
+  offers_.OnVerdict(verdict);
   return absl::OkStatus();
 }
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "engine/limits.h"
 #include "engine/protocol/context.h"
 #include "engine/protocol/requests.h"
 #include "engine/route/frontier.h"
@@ -16,6 +17,8 @@ namespace kvhaul::engine {
 
 // How long a source remembers what was said of a key that it has no send for.
 inline constexpr Duration kKeyMemory = std::chrono::minutes(10);
+// And of how many such keys: as many as it could send at once. The oldest make way.
+inline constexpr size_t kMaxUnsentKeys = kMaxTransfers;
 
 // One receiving rank's part in an offer.
 class Taker {

@@ -15,12 +15,16 @@ absl::StatusOr<std::shared_ptr<Offer>> Offers::Open(const Key& key) {
   if (const auto failure = failures_.find(key); failure != failures_.end()) {
     return failure->second.error;
   }
-  std::shared_ptr<Offer>& offer = live_[key].offer;
-  if (offer == nullptr) {
-    offer = std::make_shared<Offer>(
-        context_, key, [this, key](const absl::Status& status) { OnEnd(key, status); });
+  Live& live = live_[key];
+  if (live.offer != nullptr) return live.offer;
+  if (unsent_by_age_.size() == kMaxUnsentKeys) {
+    unsent_by_age_.front()->Fail(absl::ResourceExhaustedError(
+        absl::StrCat("it is the oldest of ", kMaxUnsentKeys, " keys that wait for a send")));
   }
-  return offer;
+  live.offer = std::make_shared<Offer>(
+      context_, key, [this, key](const absl::Status& status) { OnEnd(key, status); });
+  live.unsent = unsent_by_age_.insert(unsent_by_age_.end(), live.offer.get());
+  return live.offer;
 }
 
 std::shared_ptr<Offer> Offers::OfSend(uint64_t id) const {
@@ -39,7 +43,9 @@ void Offers::Send(Request send) {
                                               refusal.message(), "); a retry needs a new attempt"));
   }
   if (!refusal.ok()) return send.observer->OnEnd({refusal});
-  live_.at(send.key).send = send.id;
+  Live& live = live_.at(send.key);
+  live.send = send.id;
+  unsent_by_age_.erase(live.unsent);
   by_send_.emplace(send.id, *offer);
   (*offer)->Start(std::move(send));
 }
@@ -61,11 +67,15 @@ void Offers::FailSends(const LocalPool& pool, const absl::Status& error) {
 }
 
 void Offers::OnEnd(const Key& key, const absl::Status& status) {
-  const std::optional<uint64_t> send = live_.extract(key).mapped().send;
-  if (send) by_send_.erase(*send);
+  const Live live = std::move(live_.extract(key).mapped());
+  if (live.send) {
+    by_send_.erase(*live.send);
+  } else {
+    unsent_by_age_.erase(live.unsent);
+  }
   if (status.ok()) return;
   failures_by_age_.push_back(
-      failures_.emplace(key, Failure{status, context_.io.Now(), send.has_value()}).first);
+      failures_.emplace(key, Failure{status, context_.io.Now(), live.send.has_value()}).first);
   ForgetOldFailures();
 }
 

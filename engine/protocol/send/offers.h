@@ -2,6 +2,7 @@
 #define KVHAUL_ENGINE_PROTOCOL_SEND_OFFERS_H_
 
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -28,6 +29,7 @@ class Offers {
   struct Live {
     std::shared_ptr<Offer> offer;
     std::optional<uint64_t> send;
+    std::list<Offer*>::iterator unsent;  // Until there is a send.
   };
   struct Failure {
     absl::Status error;
@@ -40,6 +42,7 @@ class Offers {
 
   Context& context_;
   std::map<Key, Live> live_;
+  std::list<Offer*> unsent_by_age_;
   std::map<uint64_t, std::shared_ptr<Offer>> by_send_;
   std::map<Key, Failure> failures_;
   std::deque<std::map<Key, Failure>::iterator> failures_by_age_;
