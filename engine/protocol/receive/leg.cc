@@ -60,7 +60,8 @@ absl::Status Leg::OnReady(const wire::Ready& ready, const std::shared_ptr<Remote
   }
   for (const wire::Ready::Step& step : ready.steps()) {
     if (step.tokens() > reach) return Violation("tokens that have no pages");
-    waiting_steps_.push_back({step.layers(), step.tokens()});
+    if (step.layers() > end_.route().layout().layers) return Violation("layers that do not exist");
+    waiting_.Advance({step.layers(), step.tokens()});
   }
   Resume();
   return absl::OkStatus();
@@ -79,7 +80,7 @@ absl::Status Leg::Fetch() {
     stage_ = Stage::kFetching;
   }
   KVHAUL_RETURN_IF_ERROR(courses_->SetSourcePlacement(source_placement_));
-  for (const Step step : std::exchange(waiting_steps_, {}))
+  for (const Step step : std::exchange(waiting_, {}).steps())
     KVHAUL_RETURN_IF_ERROR(courses_->Advance(step));
   for (Course& course : courses_->all()) {
     LogFallback(course.choice);

@@ -58,7 +58,7 @@ class Leg final : public Receive::Part, public std::enable_shared_from_this<Leg>
   Stage stage_ = Stage::kConnecting;
   std::shared_ptr<RemotePool> remote_pool_;
   std::shared_ptr<const Placement> source_placement_;
-  std::vector<Step> waiting_steps_;
+  Frontier waiting_;  // What was published since the last fetch.
   std::optional<Courses> courses_;
   int64_t missing_bytes_;
   Digest digest_;
