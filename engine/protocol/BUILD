@@ -3,6 +3,17 @@ load("//tools/bazel:rules.bzl", "cc_proto")
 
 package(default_visibility = ["//engine:internal"])
 
+# The simulation proves that it would notice the loss of a safeguard in each.
+exports_files(
+    [
+        "receive/fetcher.cc",
+        "receive/leg.cc",
+        "receive/source.cc",
+        "send/outlet.cc",
+    ],
+    visibility = ["//tests/simulation:__pkg__"],
+)
+
 cc_proto(
     name = "messages",
     src = "messages.proto",

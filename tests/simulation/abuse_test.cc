@@ -1,0 +1,103 @@
+// Abuse by a peer that has the token, of kinds that the fuzzer is too brief or too random for.
+
+#include "engine/protocol/send/offer.h"
+#include "gtest/gtest.h"
+#include "tests/simulation/cluster.h"
+#include "tests/simulation/heap.h"
+
+namespace kvhaul::simulation {
+namespace {
+
+constexpr int kFlood = 2 * engine::kMaxUnsentKeys;
+constexpr int64_t kMostBytesKept = kFlood;  // Less than anything that is kept for each message.
+
+Deployment WithReceivingRanks(int ranks) {
+  return {.model = {.name = "tiny",
+                    .layers = 1,
+                    .attention = {{.layers = {0}, .heads = 2, .key_size = 1, .value_size = 1}}},
+          .instances = {{}, {.tp = ranks}},
+          .longest_request = 1};
+}
+
+// Follows the first message of a kind, after each Arm, with kFlood variants of it.
+class Flood {
+ public:
+  using Vary = absl::AnyInvocable<void(wire::Message&)>;
+
+  Flood(Network& network, wire::Message::BodyCase kind, Vary vary)
+      : kind_(kind), vary_(std::move(vary)) {
+    network.AddTap([this](const Process&, int, std::string& bytes) { Swell(bytes); });
+  }
+
+  void Arm() { armed_ = true; }
+  bool armed() const { return armed_; }
+
+ private:
+  void Swell(std::string& bytes) {
+    wire::Envelope envelope;
+    ASSERT_TRUE(envelope.ParseFromString(bytes));
+    for (wire::Message message : envelope.messages()) {
+      if (message.body_case() != kind_ || !std::exchange(armed_, false)) continue;
+      for (int i = 0; i < kFlood; ++i) {
+        vary_(message);
+        wire::Envelope more;
+        *more.add_messages() = message;
+        bytes += more.SerializeAsString();
+      }
+    }
+  }
+
+  wire::Message::BodyCase kind_;
+  Vary vary_;
+  bool armed_ = false;
+};
+
+// With one receiving rank each claim becomes an offer. With two, it waits for the other rank's.
+class ClaimFloodTest : public testing::TestWithParam<int> {};
+
+TEST_P(ClaimFloodTest, KeysThatNobodySendsTakeBoundedMemoryAndBlockNoRequest) {
+  World world(/*seed=*/0);
+  Cluster cluster(world, WithReceivingRanks(GetParam()));
+  Flood flood(cluster.network(), wire::Message::kClaim,
+              [attempt = 0](wire::Message& message) mutable {
+                message.mutable_claim()->set_key("never sent");
+                message.mutable_claim()->set_attempt(++attempt);
+              });
+  const auto run_job = [&](bool flooded) {
+    if (flooded) flood.Arm();
+    const Fate fate = flooded ? Fate::kAny : Fate::kSuccess;
+    cluster.Start(
+        {.key = {"job", cluster.jobs().size()}, .tokens = 1, .plain = true, .fate = fate});
+    world.RunUntil("the job has ended", [&] { return cluster.Idle(); });
+    EXPECT_FALSE(flood.armed());
+  };
+  EXPECT_GT(MeasureHeap([&] { run_job(true); }).at_end, kMostBytesKept);
+  EXPECT_LT(MeasureHeap([&] { run_job(true); }).at_end, kMostBytesKept);
+  run_job(false);
+  EXPECT_EQ(world.violation(), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(ReceivingRanks, ClaimFloodTest, testing::Values(1, 2));
+
+TEST(ReadyFloodTest, StepsTakeNoMemoryWhileTheReceiveCannotFetch) {
+  World world(/*seed=*/0);
+  world.pace.copy = std::chrono::seconds(1);  // So the pool is still being mapped.
+  Deployment deployment = WithReceivingRanks(1);
+  deployment.one_machine = true;
+  Cluster cluster(world, deployment);
+  Flood flood(cluster.network(), wire::Message::kReady,
+              [](wire::Message& message) { message.mutable_ready()->clear_placement(); });
+  flood.Arm();
+  cluster.Start({.key = {"job"}, .tokens = 1, .plain = true});
+  const HeapGrowth growth = MeasureHeap([&] {
+    world.RunUntil("the flood has left", [&] { return !flood.armed(); });
+    world.RunFor(world.pace.control);
+  });
+  ASSERT_FALSE(world.tally().contains("fragments")) << "it has begun to fetch";
+  EXPECT_LT(growth.at_end, kMostBytesKept);
+  world.RunUntil("the job has ended", [&] { return cluster.Idle(); });
+  EXPECT_EQ(world.violation(), "");
+}
+
+}  // namespace
+}  // namespace kvhaul::simulation
