@@ -99,5 +99,30 @@ TEST(ReadyFloodTest, StepsTakeNoMemoryWhileTheReceiveCannotFetch) {
   EXPECT_EQ(world.violation(), "");
 }
 
+TEST(RetireTest, AReceiverThatNeverLetsGoCannotKeepAPoolForEver) {
+  World world(/*seed=*/0);
+  Deployment deployment = WithReceivingRanks(1);
+  deployment.one_machine = true;
+  Cluster cluster(world, deployment);
+  int withheld = 0;
+  cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
+    wire::Envelope envelope;
+    ASSERT_TRUE(envelope.ParseFromString(bytes));
+    for (wire::Message& message : *envelope.mutable_messages()) {
+      if (!message.has_retired()) continue;
+      message.mutable_pong();
+      ++withheld;
+    }
+    bytes = envelope.SerializeAsString();
+  });
+  cluster.Start({.key = {"job"}, .tokens = 1, .plain = true});
+  world.RunUntil("the job has ended", [&] { return cluster.Idle(); });
+  Rank& source = *cluster.ranks(0)[0];
+  source.ShutDown();
+  world.RunUntil("the pool has come back", [&] { return source.process().closed(); });
+  EXPECT_EQ(world.violation(), "");
+  EXPECT_EQ(withheld, 1);
+}
+
 }  // namespace
 }  // namespace kvhaul::simulation

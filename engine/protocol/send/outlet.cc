@@ -1,5 +1,7 @@
 #include "engine/protocol/send/outlet.h"
 
+#include <algorithm>
+
 #include "base/status_macros.h"
 #include "engine/limits.h"
 #include "engine/protocol/codec.h"
@@ -13,6 +15,8 @@ namespace {
 
 constexpr size_t kMaxRoutes = 1024;
 constexpr int kMaxUnansweredPulls = 1024;
+// The owner of a removed pool is blocked until every receiver has let go of it.
+constexpr Duration kRetirePatience = std::chrono::seconds(30);
 
 }  // namespace
 
@@ -270,7 +274,16 @@ void Outlet::Retire(const LocalPool& pool) {
   const auto introduced = pools_.find(pool.id);
   if (introduced == pools_.end()) return;
   link_.Post().set_retire(pool.id);
-  if (!introduced->second.readable) pools_.erase(introduced);
+  if (!introduced->second.readable) {
+    pools_.erase(introduced);
+    return;
+  }
+  const Duration patience = std::max(kRetirePatience, 2 * context_.config.silence_limit);
+  introduced->second.patience = std::make_unique<Timer>(context_.timers);
+  introduced->second.patience->Start(patience, [this, patience] {
+    link_.Fail(absl::UnavailableError(
+        absl::StrCat("it answers, but has held a removed pool for ", ToString(patience))));
+  });
 }
 
 std::shared_ptr<Outlet::Delivery> Outlet::Find(uint64_t transfer) const {

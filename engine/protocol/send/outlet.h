@@ -19,7 +19,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   absl::Status OnMessage(wire::Message& message);
   // Fails the offers that this receiver has a part in.
   void FailOffers(const absl::Status& error);
-  // Keeps the pool until the receiver has let go of it.
+  // Keeps the pool until the receiver has let go of it, or has lost its link for not doing so.
   void Retire(const LocalPool& pool);
 
  private:
@@ -43,6 +43,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   struct IntroducedPool {
     std::shared_ptr<const LocalPool> pool;
     bool readable;
+    std::unique_ptr<Timer> patience;  // Once it is being retired.
   };
 
   Context& context_;
