@@ -90,6 +90,7 @@ cc_library(
 cc_test(
     name = "simulation_test",
     srcs = ["simulation_test.cc"],
+    tags = ["asan"],
     deps = [
         ":campaign",
         ":schedules",
@@ -99,6 +100,7 @@ cc_test(
 cc_test(
     name = "fuzz_test",
     srcs = ["fuzz_test.cc"],
+    tags = ["asan"],
     deps = [
         ":campaign",
         ":heap",
@@ -109,6 +111,7 @@ cc_test(
 cc_test(
     name = "abuse_test",
     srcs = ["abuse_test.cc"],
+    tags = ["asan"],
     deps = [
         ":cluster",
         ":heap",
