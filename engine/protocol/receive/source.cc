@@ -128,8 +128,8 @@ absl::Status Source::OnMessage(Link& link, wire::Message& message) {
 }
 
 absl::Status Source::OnPool(wire::Pool message) {
-  if (pools_.size() >= kMaxPools) return Violation("too many pools");
   const uint64_t id = message.id();
+  if (pools_.size() >= kMaxPools || pools_.contains(id)) return Violation("too many pools");
   // The fetcher lives exactly as long as this link does.
   const std::weak_ptr<Fetcher> same_link = fetcher_;
   KVHAUL_ASSIGN_OR_RETURN(

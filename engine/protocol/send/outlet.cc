@@ -14,7 +14,7 @@ namespace kvhaul::engine {
 namespace {
 
 constexpr size_t kMaxRoutes = 1024;
-constexpr int kMaxUnansweredPulls = 1024;
+constexpr int kMaxUnansweredPulls = 4 * kSlotsEachWay;
 // The owner of a removed pool is blocked until every receiver has let go of it.
 constexpr Duration kRetirePatience = std::chrono::seconds(30);
 
