@@ -71,8 +71,21 @@ void Link::Beat() {
     Fail(absl::UnavailableError(absl::StrCat("no sign of life for ", ToString(limit))));
     return;
   }
-  if (admitted_) Post().mutable_ping();
+  if (admitted_) Ping([] {});
   heartbeat_.Start(limit / kBeatsOfSilence, [this] { Beat(); });
+}
+
+void Link::Ping(absl::AnyInvocable<void()> alive) {
+  Post().mutable_ping();
+  pings_.push_back(std::move(alive));
+}
+
+absl::Status Link::OnPong() {
+  if (pings_.empty()) return Violation("an answer to no call");
+  absl::AnyInvocable<void()> alive = std::move(pings_.front());
+  pings_.pop_front();
+  alive();
+  return absl::OkStatus();
 }
 
 void Link::OnEnvelope(std::string_view bytes) {
@@ -89,10 +102,11 @@ absl::Status Link::Dispatch(wire::Message& message) {
   if (message.has_goodbye()) return Decode(message.goodbye());
   if (!greeted_) return Greet(message);
   if (!admitted_) return Verify(message);
+  if (message.has_pong()) return OnPong();
+  if (!message.has_ping()) return owner_.OnMessage(*this, message);
   // Answering keeps a peer with a shorter limit than ours from giving up on us.
-  if (message.has_ping()) Post().mutable_pong();
-  if (message.has_ping() || message.has_pong()) return absl::OkStatus();
-  return owner_.OnMessage(*this, message);
+  Post().mutable_pong();
+  return absl::OkStatus();
 }
 
 absl::Status Link::Greet(const wire::Message& message) {

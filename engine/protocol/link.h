@@ -1,6 +1,7 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_LINK_H_
 #define KVHAUL_ENGINE_PROTOCOL_LINK_H_
 
+#include <deque>
 #include <memory>
 #include <string>
 
@@ -39,6 +40,9 @@ class Link final : private Channel::Listener {
   // A message to fill in. All that one event gives rise to leaves in one envelope.
   wire::Message& Post();
 
+  // Runs `alive` once the peer has answered a call made now, and never if the link fails first.
+  void Ping(absl::AnyInvocable<void()> alive);
+
   // Nothing more is heard or sent, and the owner soon gets OnDown.
   void Fail(absl::Status cause);
 
@@ -51,6 +55,7 @@ class Link final : private Channel::Listener {
   void PostProof();
   void Flush();
   void Beat();
+  absl::Status OnPong();
 
   Context& context_;
   std::unique_ptr<Channel> channel_;
@@ -63,6 +68,7 @@ class Link final : private Channel::Listener {
   absl::Status failure_;
   wire::Envelope outbox_;
   int silent_beats_ = 0;
+  std::deque<absl::AnyInvocable<void()>> pings_;
   Timer flush_;
   Timer heartbeat_;
   Timer down_;

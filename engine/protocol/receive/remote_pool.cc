@@ -49,18 +49,17 @@ RemotePool::~RemotePool() {
   io_.Unmap(std::move(mapped_), [release = std::move(release_)] {});
 }
 
-void RemotePool::Map(absl::AnyInvocable<void()> settled) {
+void RemotePool::Map(absl::AnyInvocable<void()> tried) {
   if (access_.sharing().empty()) return;
   mapping_ = true;
   io_.Map(access_, layout_,
-          [self = shared_from_this(), settled = std::move(settled)](Io::Mapped mapped) mutable {
-            self->mapping_ = false;
+          [self = shared_from_this(), tried = std::move(tried)](Io::Mapped mapped) mutable {
             if (mapped.ok()) {
               self->mapped_ = *std::move(mapped);
             } else {
               self->access_.set_no_sharing(mapped.status().message());
             }
-            settled();
+            tried();
           });
 }
 

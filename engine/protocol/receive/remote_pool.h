@@ -29,8 +29,10 @@ class RemotePool : public std::enable_shared_from_this<RemotePool> {
   // The same pool, not yet mapped. `released` waits for both.
   std::shared_ptr<RemotePool> Twin() const;
 
-  // Starts mapping it, if it came with the means; `settled` runs when that is over.
-  void Map(absl::AnyInvocable<void()> settled);
+  // Starts mapping it, if it came with the means; `tried` runs when that is over. Until Settle,
+  // the outcome is not to be used.
+  void Map(absl::AnyInvocable<void()> tried);
+  void Settle() { mapping_ = false; }
   bool settled() const { return !mapping_; }
 
   uint64_t id() const { return id_; }

@@ -143,9 +143,14 @@ absl::Status Source::OnPool(wire::Pool message) {
 
 void Source::Map(const std::shared_ptr<RemotePool>& pool) {
   pools_[pool->id()] = pool;
-  pool->Map([this, same_link = std::weak_ptr(fetcher_)] {
+  pool->Map([this, pool, same_link = std::weak_ptr(fetcher_)] {
     if (same_link.expired()) return;
-    for (const std::shared_ptr<Leg>& leg : Legs()) leg->Resume();
+    const auto settle = [this, pool] {
+      pool->Settle();
+      for (const std::shared_ptr<Leg>& leg : Legs()) leg->Resume();
+    };
+    // A source that has just died cannot be mapped either, which is no fault of the deployment.
+    pool->mapped() != nullptr ? settle() : link().Ping(settle);
   });
 }
 
