@@ -10,10 +10,10 @@ constexpr std::chrono::seconds kTicketPatience(30);
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Network>> Network::Create(const Address& listen, int lanes,
-                                                         std::optional<int> near_gpu) {
+absl::StatusOr<std::unique_ptr<Network>> Network::Create(const Site& site, int lanes) {
+  const Address& listen = site.listen;
   auto network = std::make_unique<Network>(listen);
-  KVHAUL_ASSIGN_OR_RETURN(network->context_, UcxContext::Create(listen, near_gpu));
+  KVHAUL_ASSIGN_OR_RETURN(network->context_, UcxContext::Create(site));
   KVHAUL_ASSIGN_OR_RETURN(network->control_, Worker::Create(network->context_, listen));
   network->address_ = listen.WithPort(network->control_->port());
   for (int i = 0; i < lanes; ++i) {
@@ -95,7 +95,8 @@ void Network::Reach(Connection& connection, const absl::StatusOr<Address>& addre
                      "; give it an address of this machine, or 0.0.0.0:0, to listen on")));
     return;
   }
-  connection.Dial(address);
+  const absl::Status route = address.ok() ? context_->CheckRouteTo(*address) : address.status();
+  connection.Dial(route.ok() ? address : route);
 }
 
 }  // namespace kvhaul::transport

@@ -20,8 +20,7 @@ class Network {
  public:
   using Acceptor = absl::AnyInvocable<void(std::shared_ptr<Connection>)>;
 
-  static absl::StatusOr<std::unique_ptr<Network>> Create(const Address& listen, int lanes,
-                                                         std::optional<int> near_gpu);
+  static absl::StatusOr<std::unique_ptr<Network>> Create(const Site& site, int lanes);
   explicit Network(const Address& listen) : address_(listen) {}
   ~Network() { Stop(); }
 

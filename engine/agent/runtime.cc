@@ -16,11 +16,10 @@ absl::Status ShutDown() { return absl::CancelledError("the agent was shut down")
 
 absl::StatusOr<std::shared_ptr<Runtime>> Runtime::Create(const AgentOptions& options) {
   KVHAUL_RETURN_IF_ERROR(CheckOptions(options));
-  KVHAUL_ASSIGN_OR_RETURN(const transport::Address listen, ListenAddress(options));
+  KVHAUL_ASSIGN_OR_RETURN(const transport::Site site, SiteOf(options));
   auto runtime = std::make_shared<Runtime>();
   Runtime& self = *runtime;
-  KVHAUL_ASSIGN_OR_RETURN(self.network_, transport::Network::Create(listen, ThreadsFor(options),
-                                                                    transport::CurrentGpu()));
+  KVHAUL_ASSIGN_OR_RETURN(self.network_, transport::Network::Create(site, ThreadsFor(options)));
   KVHAUL_ASSIGN_OR_RETURN(self.config_, ConfigFor(options, self.network_->address()));
   KVHAUL_ASSIGN_OR_RETURN(auto ring, Ring::OnHost(self.network_->context()));
   self.io_ = std::make_unique<LiveIo>(*self.network_, std::move(ring), self.config_.host_copiers);

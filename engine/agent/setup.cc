@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "engine/limits.h"
 #include "engine/status.h"
+#include "transport/memory/cuda.h"
 #include "transport/memory/export.h"
 #include "transport/nccl/library.h"
 #include "transport/ucx/worker.h"
@@ -26,6 +27,18 @@ absl::StatusOr<Address> Resolve(std::string_view text) {
 absl::StatusOr<Address> TowardsLeader(const AgentOptions& options) {
   KVHAUL_ASSIGN_OR_RETURN(const Address leader, Resolve(options.leader));
   return leader.LocalEnd();
+}
+
+// A name may not exist yet.
+std::optional<Address> TryToResolve(std::string_view text) {
+  const absl::StatusOr<Address> address = Resolve(text);
+  return address.ok() ? std::optional(*address) : std::nullopt;
+}
+
+absl::StatusOr<Address> ListenAddress(const AgentOptions& options) {
+  if (!options.listen.empty()) return Resolve(options.listen);
+  if (options.leader.empty()) return Resolve("127.0.0.1:0");
+  return options.rank == 0 ? Resolve(options.leader) : TowardsLeader(options);
 }
 
 absl::StatusOr<HostPort> AdvertisedAddress(const AgentOptions& options, const Address& bound) {
@@ -76,10 +89,12 @@ int ThreadsFor(const AgentOptions& options) {
   return options.threads != 0 ? options.threads : std::clamp(transport::UsableCores() / 2, 1, 4);
 }
 
-absl::StatusOr<Address> ListenAddress(const AgentOptions& options) {
-  if (!options.listen.empty()) return Resolve(options.listen);
-  if (options.leader.empty()) return Resolve("127.0.0.1:0");
-  return options.rank == 0 ? Resolve(options.leader) : TowardsLeader(options);
+absl::StatusOr<transport::Site> SiteOf(const AgentOptions& options) {
+  KVHAUL_ASSIGN_OR_RETURN(const Address listen, ListenAddress(options));
+  return transport::Site{
+      .listen = listen,
+      .must_reach = options.rank == 0 ? std::nullopt : TryToResolve(options.leader),
+      .gpu = transport::CurrentGpu()};
 }
 
 absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const Address& bound) {

@@ -5,13 +5,13 @@
 
 #include "engine/protocol/context.h"
 #include "kvhaul/agent.h"
-#include "transport/ucx/address.h"
+#include "transport/ucx/context.h"
 
 namespace kvhaul::engine {
 
 absl::Status CheckOptions(const AgentOptions& options);
 int ThreadsFor(const AgentOptions& options);
-absl::StatusOr<transport::Address> ListenAddress(const AgentOptions& options);
+absl::StatusOr<transport::Site> SiteOf(const AgentOptions& options);
 absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const transport::Address& bound);
 
 absl::Status CheckAttachment(std::string_view attachment);

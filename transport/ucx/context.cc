@@ -6,6 +6,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "transport/memory/cuda.h"
 #include "transport/ucx/devices.h"
@@ -74,6 +75,11 @@ std::vector<RdmaDevice> RdmaDevicesFor(const std::string& interface, std::option
   return devices;
 }
 
+absl::StatusOr<std::string> InterfaceTowards(const Address& peer) {
+  KVHAUL_ASSIGN_OR_RETURN(const Address local, peer.LocalEnd());
+  return local.Interface();
+}
+
 }  // namespace
 
 absl::Status UcxStatus(ucs_status_t status, std::string_view doing) {
@@ -83,13 +89,13 @@ absl::Status UcxStatus(ucs_status_t status, std::string_view doing) {
   return absl::UnavailableError(message);
 }
 
-absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Address& listen,
-                                                               std::optional<int> gpu) {
+absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Site& site) {
+  const Address& listen = site.listen;
   std::string interface;
   if (!listen.is_wildcard()) {
     KVHAUL_ASSIGN_OR_RETURN(interface, listen.Interface());
   }
-  const std::vector<RdmaDevice> rdma = RdmaDevicesFor(interface, gpu);
+  const std::vector<RdmaDevice> rdma = RdmaDevicesFor(interface, site.gpu);
   auto context = std::make_shared<UcxContext>();
   context->has_rdma_ = !rdma.empty();
   context->has_gpudirect_ = !rdma.empty() && std::ranges::all_of(rdma, &RdmaDevice::gpudirect);
@@ -97,7 +103,10 @@ absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Address& li
   Settings settings = CommonSettings();
   if (listen.is_ipv6()) settings["TCP_AF_PRIO"] = "inet6,inet";
   if (!interface.empty()) {
-    std::string& devices = settings["NET_DEVICES"] = interface;
+    std::set<std::string> interfaces = {interface};
+    if (site.must_reach) interfaces.insert(InterfaceTowards(*site.must_reach).value_or(interface));
+    std::string& devices = settings["NET_DEVICES"] = absl::StrJoin(interfaces, ",");
+    if (std::getenv("UCX_NET_DEVICES") == nullptr) context->interfaces_ = std::move(interfaces);
     for (const RdmaDevice& device : rdma) absl::StrAppend(&devices, ",", device.name);
   }
   if (!rdma.empty()) {
@@ -110,6 +119,15 @@ absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Address& li
                           Start(settings, {}, rdma.empty() ? 0 : uint64_t{UCP_FEATURE_RMA}));
   context->for_shortcuts_ = Start({}, ShortcutSettings(), 0).value_or(nullptr);
   return context;
+}
+
+absl::Status UcxContext::CheckRouteTo(const Address& peer) const {
+  if (interfaces_.empty() || has_rdma_) return absl::OkStatus();
+  const absl::StatusOr<std::string> needed = InterfaceTowards(peer);
+  if (!needed.ok() || interfaces_.contains(*needed)) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "this agent uses ", absl::StrJoin(interfaces_, " and "), ", but ", peer.name().host,
+      " is reached through ", *needed, "; give it an address there, or 0.0.0.0:0, to listen on"));
 }
 
 UcxContext::~UcxContext() {

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -17,12 +18,17 @@ namespace kvhaul::transport {
 // Trouble with a peer or the way to it is kUnavailable.
 absl::Status UcxStatus(ucs_status_t status, std::string_view doing);
 
+// Where an agent stands, which decides the devices that it uses.
+struct Site {
+  Address listen;                     // TCP uses the interface that this is on,
+  std::optional<Address> must_reach;  // and the one that leads to this.
+  std::optional<int> gpu;             // RDMA uses the devices nearest it.
+};
+
 // UCX, set up for one agent. The UCX_* variables override all that it sets.
 class UcxContext {
  public:
-  // TCP uses only the interface that `listen` is on. RDMA uses the devices nearest `gpu`.
-  static absl::StatusOr<std::shared_ptr<UcxContext>> Create(const Address& listen,
-                                                            std::optional<int> gpu);
+  static absl::StatusOr<std::shared_ptr<UcxContext>> Create(const Site& site);
 
   UcxContext() = default;
   UcxContext(const UcxContext&) = delete;
@@ -34,12 +40,15 @@ class UcxContext {
   ucp_context_h for_shortcuts() const { return for_shortcuts_; }
   bool has_rdma() const { return has_rdma_; }
   bool has_gpudirect() const { return has_gpudirect_; }
+  // An error if the route to `peer` is sure to leave by an interface that is not in use.
+  absl::Status CheckRouteTo(const Address& peer) const;
 
  private:
   ucp_context_h context_ = nullptr;
   ucp_context_h for_shortcuts_ = nullptr;
   bool has_rdma_ = false;
   bool has_gpudirect_ = false;
+  std::set<std::string> interfaces_;  // Empty if the choice is not ours.
 };
 
 // Memory to send from or receive into, with the handle of the registration that covers it.
