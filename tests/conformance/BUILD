@@ -7,13 +7,16 @@ cc_test(
     name = "conformance_test",
     size = "medium",
     srcs = [
+        "aborts_test.cc",
         "conformance_test.cc",
-        "main.cc",
+        "damage_test.cc",
+        "load_test.cc",
+        "lost_peers_test.cc",
         "path_choice_test.cc",
     ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
-        ":prefill",
+        ":damage",
         ":rig",
         "//tests/support:held_stream",
     ],
@@ -23,36 +26,70 @@ guest_test(
     name = "conformance_rdma_test",
     args = ["--gtest_filter=Rdma*"],
     binary = ":conformance_test",
-    env = {"KVHAUL_RDMA_HOST": "10.77.0.1"},
+    env = {
+        "KVHAUL_RDMA_HOST": "10.77.0.1",
+        # The emulator would spend half of its time on pinning buffers.
+        "UCX_IB_RX_BUFS_GROW": "256",
+        "UCX_IB_RX_QUEUE_LEN": "128",
+        "UCX_IB_TX_BUFS_GROW": "128",
+        "UCX_TCP_RX_SEG_SIZE": "8k",
+        "UCX_TCP_TX_SEG_SIZE": "8k",
+    },
 )
 
 cc_library(
     name = "rig",
-    srcs = ["rig.cc"],
-    hdrs = ["rig.h"],
+    srcs = [
+        "child.cc",
+        "main.cc",
+        "rig.cc",
+    ],
+    hdrs = [
+        "child.h",
+        "rig.h",
+    ],
+    visibility = ["//tests/hosts:__pkg__"],
     deps = [
-        ":prefill",
-        "//tests/support:cache",
+        ":damage",
+        ":settings",
+        "//tests/support:held_stream",
         "//tests/support:outcomes",
     ],
 )
 
 cc_library(
-    name = "prefill",
-    srcs = [
-        "prefill.cc",
-        "prefill_child.cc",
-    ],
+    name = "settings",
+    srcs = ["settings.cc"],
     hdrs = [
         "commands.h",
-        "prefill.h",
-        "prefill_child.h",
+        "settings.h",
     ],
+    visibility = ["//tests/soak:__pkg__"],
     deps = [
-        "//base:descriptor",
+        ":process",
         "//tests/support:cache",
         "//tests/support:contents",
-        "//tests/support:held_stream",
+        "//tests/support:usage",
+    ],
+)
+
+cc_library(
+    name = "process",
+    srcs = ["process.cc"],
+    hdrs = ["process.h"],
+    deps = [
+        "//base:descriptor",
         "//tests/support:outcomes",
+    ],
+)
+
+cc_library(
+    name = "damage",
+    srcs = ["damage.cc"],
+    hdrs = ["damage.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        "//tests/support:memory",
+        "@conda//:ucx",
     ],
 )

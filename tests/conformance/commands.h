@@ -1,36 +1,22 @@
-// What a test and its prefill processes say to each other. Both ends are one program, so each
-// message is a plain struct in one datagram.
+// What a test and its children say to each other.
 
 #ifndef KVHAUL_TESTS_CONFORMANCE_COMMANDS_H_
 #define KVHAUL_TESTS_CONFORMANCE_COMMANDS_H_
 
-#include <sys/socket.h>
-
-#include <array>
-#include <cerrno>
+#include <chrono>
 #include <cstdlib>
-#include <string>
-#include <string_view>
-#include <type_traits>
 #include <variant>
 
 #include "kvhaul/kvhaul.h"
+#include "tests/conformance/process.h"
 #include "tests/support/cache.h"
 #include "tests/support/contents.h"
+#include "tests/support/usage.h"
 
 namespace kvhaul::test {
 
-// A string with no pointer in it.
-class Text {
- public:
-  Text(std::string_view text = {}) {  // NOLINT(google-explicit-constructor)
-    text.copy(characters_.data(), characters_.size() - 1);
-  }
-  std::string str() const { return characters_.data(); }
-
- private:
-  std::array<char, 512> characters_ = {};
-};
+// Beyond any test's patience, so that a test that passes has not waited for it.
+inline constexpr std::chrono::milliseconds kForEver = std::chrono::minutes(5);
 
 // A pool of TinyHybrid.
 struct Shape {
@@ -56,6 +42,10 @@ struct StartAgent {
   int ranks = 1;
   Text leader;
   Text listen;
+  Text advertise;
+  Text token;
+  Checksums checksums = Checksums::kStaged;
+  std::chrono::milliseconds silence_limit = kForEver;
   Path path = Path::kAuto;
   int threads = 1;
   Text ucx_tls;  // UCX's default if empty.
@@ -68,10 +58,12 @@ struct StartAgent {
                           .ranks = ranks,
                           .leader = leader.str(),
                           .listen = listen.str(),
+                          .advertise = advertise.str(),
+                          .token = token.str(),
                           .path = path,
+                          .checksums = checksums,
                           .threads = threads,
-                          // Beyond any test's patience: nothing here may wait for the heartbeat.
-                          .silence_limit = std::chrono::minutes(2)});
+                          .silence_limit = silence_limit});
   }
 };
 struct StopAgent {};
@@ -89,15 +81,37 @@ struct Store {};
 // As Store, but on a stream that is stuck until ReleaseStream.
 struct StoreOnHeldStream {};
 struct ReleaseStream {};
+struct Fill {
+  char byte = 0;
+};
+// Fails unless the pool holds what was computed, and nothing else.
+struct Check {};
+
 struct Offer {
   Request request;
   bool late_attachment = false;
   bool after_held_stream = false;
+  std::chrono::milliseconds timeout = kForEver;
 };
 struct Attach {
   Request request;
 };
-// These two answer with the send's result.
+struct Reject {
+  Request request;
+  Text reason;
+};
+
+struct Connect {
+  Text address;
+};
+struct Take {
+  Request request;
+};
+struct AwaitFirstRow {
+  Request request;
+};
+
+// These two answer with the transfer's result.
 struct AwaitEnd {
   Request request;
 };
@@ -105,27 +119,25 @@ struct CancelAndOverwrite {
   Request request;
 };
 
+// Each flips one bit.
+struct DamageFirstRow {
+  Request request;
+};
+struct DamageNextChunk {};
+
+struct MeasureUsage {};
+
 using Command =
     std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store, StoreOnHeldStream,
-                 ReleaseStream, Offer, Attach, AwaitEnd, CancelAndOverwrite>;
+                 ReleaseStream, Fill, Check, Offer, Attach, Reject, Connect, Take, AwaitFirstRow,
+                 AwaitEnd, CancelAndOverwrite, DamageFirstRow, DamageNextChunk, MeasureUsage>;
 
 struct Answer {
   Code code = Code::kOk;
   Text message;
   Text address;  // Of the agent.
+  Usage usage;   // As last measured.
 };
-
-template <typename Message>
-  requires std::is_trivially_copyable_v<Message>
-bool WriteMessage(int socket, const Message& message) {
-  return TEMP_FAILURE_RETRY(send(socket, &message, sizeof(message), MSG_NOSIGNAL)) > 0;
-}
-
-template <typename Message>
-  requires std::is_trivially_copyable_v<Message>
-bool ReadMessage(int socket, Message& message) {
-  return TEMP_FAILURE_RETRY(recv(socket, &message, sizeof(message), 0)) > 0;
-}
 
 }  // namespace kvhaul::test
 

@@ -18,7 +18,7 @@ class PathChoice : public Rig {
   // The paths by which a request arrives, with every byte checked.
   std::vector<PathStats> PathsTaken(const Shape& shape = {.tokens = kTokens}) {
     const Request request{1, shape.tokens};
-    Prefill& prefill = StartPrefill(shape);
+    Child& prefill = StartPrefill(shape);
     Decode& decode = StartDecode(shape);
     prefill.Do(Compute{request}, Store{}, Offer{request});
     const Transfer receive = decode.Receive(*decode.agent.Connect(prefill.address()), request);
@@ -29,7 +29,7 @@ class PathChoice : public Rig {
 
   void ExpectRefusalOf(Path forced, const std::string& reason) {
     const Request request{1, 100};
-    Prefill& prefill = StartPrefill({});
+    Child& prefill = StartPrefill({});
     setting_.path = forced;
     Decode& decode = StartDecode({});
     prefill.Do(Compute{request}, Store{}, Offer{request});
@@ -88,7 +88,7 @@ TEST_F(CudaPathChoice, MapsAPoolAtAnOddOffsetInALargerAllocation) {
 TEST_F(CudaPathChoice, MapsOnceTheReceiverHasGainedAGpu) {
   const Request first{1, 100};
   const Request second{2, 100};
-  Prefill& prefill = StartPrefill({});
+  Child& prefill = StartPrefill({});
   setting_.to = Backing::kHost;
   Decode& decode = StartDecode({});
   const Peer peer = *decode.agent.Connect(prefill.address());

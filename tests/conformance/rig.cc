@@ -1,6 +1,5 @@
 #include "tests/conformance/rig.h"
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -10,8 +9,8 @@ namespace {
 constexpr int64_t kLargestRdmaPacket = 4096;
 
 // A process that uses CUDA takes a second to start, so tests hand theirs on.
-std::vector<std::unique_ptr<Prefill>>& IdleProcesses() {
-  static std::vector<std::unique_ptr<Prefill>> processes;
+std::vector<std::unique_ptr<Child>>& IdleProcesses() {
+  static std::vector<std::unique_ptr<Child>> processes;
   return processes;
 }
 
@@ -25,24 +24,17 @@ int64_t RdmaPacketsSent() {
   return sum;
 }
 
-bool NeedsGpu(Backing backing) { return backing != Backing::kHost && backing != Backing::kOwnHost; }
+// Roomier than a source of the same shape, and so shuffled in another way.
+Shape OfDestination(Shape shape) {
+  shape.requests += 3;
+  return shape;
+}
 
 }  // namespace
 
 void Rig::Use(const Setting& setting) {
-  if ((NeedsGpu(setting.from) || NeedsGpu(setting.to)) && GpuCount() == 0) {
-    GTEST_SKIP() << "there is no GPU";
-  }
-  if (setting.path == Path::kNccl) {
-    static const Status nccl = Agent::Create({.path = Path::kNccl}).status();
-    if (nccl.code() == Code::kFailedPrecondition) GTEST_SKIP() << nccl.message();
-  }
-  if (setting.rdma()) {
-    const char* host = std::getenv("KVHAUL_RDMA_HOST");
-    if (host == nullptr) GTEST_SKIP() << "KVHAUL_RDMA_HOST names no local Soft-RoCE address";
-    host_ = host;
-    packets_before_ = RdmaPacketsSent();
-  }
+  if (const std::string obstacle = setting.Obstacle(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  if (setting.rdma()) packets_before_ = RdmaPacketsSent();
   setting_ = setting;
 }
 
@@ -50,39 +42,47 @@ void Rig::TearDown() {
   if (setting_.rdma()) {
     EXPECT_GE(RdmaPacketsSent() - packets_before_, bytes_received_ / kLargestRdmaPacket);
   }
-  if (HasFailure()) prefills_.clear();
+  if (HasFailure()) children_.clear();
   decodes_.clear();
-  for (; !prefills_.empty(); prefills_.pop_back()) {
-    if (prefills_.back()->alive()) prefills_.back()->Do(StopAgent{});
-    if (prefills_.back()->alive()) IdleProcesses().push_back(std::move(prefills_.back()));
+  for (; !children_.empty(); children_.pop_back()) {
+    if (children_.back()->alive()) children_.back()->Do(StopAgent{});
+    if (children_.back()->alive() && launcher_.empty())
+      IdleProcesses().push_back(std::move(children_.back()));
   }
 }
 
-StartAgent Rig::WithSetting(StartAgent options) const {
-  if (options.listen.str().empty()) options.listen = Text(host_ + ":0");
-  options.path = setting_.path;
-  options.threads = setting_.threads;
-  options.ucx_tls = Text(setting_.ucx_tls);
-  return options;
+Child& Rig::StartChild(const StartAgent& options, const Register& pool) {
+  if (IdleProcesses().empty() || !launcher_.empty())
+    IdleProcesses().push_back(std::make_unique<Child>(launcher_));
+  Child& child = *children_.emplace_back(std::move(IdleProcesses().back()));
+  IdleProcesses().pop_back();
+  child.Do(setting_.Apply(options), pool);
+  return child;
 }
 
-Prefill& Rig::StartPrefill(const Shape& shape, StartAgent options) {
-  if (IdleProcesses().empty()) IdleProcesses().push_back(std::make_unique<Prefill>());
-  Prefill& prefill = *prefills_.emplace_back(std::move(IdleProcesses().back()));
-  IdleProcesses().pop_back();
+Child& Rig::StartPrefill(const Shape& shape, StartAgent options) {
   options.ranks = shape.tp;
   if (shape.tp > 1) options.instance = Text("prefill");
-  prefill.Do(WithSetting(options), Register{shape, options.rank, setting_.from});
-  return prefill;
+  return StartChild(options, {shape, options.rank, setting_.from});
 }
 
-Decode& Rig::StartDecode(const Shape& shape, int rank) {
-  const StartAgent options{.instance = Text("decode"), .rank = rank, .ranks = shape.tp};
-  Decode& decode = decodes_.emplace_back(*WithSetting(options).Run());
-  Shape roomier = shape;  // And so shuffled in another way than a source of the same shape.
-  roomier.requests += 3;
-  decode.cache.emplace(decode.agent, roomier.OfRank(rank), setting_.to);
+Decode& Rig::StartDecode(const Shape& shape, StartAgent options) {
+  options.ranks = shape.tp;
+  if (shape.tp > 1) options.instance = Text("decode");
+  Decode& decode = decodes_.emplace_back(*setting_.Apply(options).Run());
+  decode.cache.emplace(decode.agent, OfDestination(shape).OfRank(options.rank), setting_.to);
   return decode;
+}
+
+Child& Rig::StartDecodeChild(const Shape& shape, const Child& prefill, StartAgent options) {
+  Child& decode = StartChild(options, {OfDestination(shape), 0, setting_.to});
+  decode.Do(Connect{Text(prefill.address())});
+  return decode;
+}
+
+std::chrono::milliseconds Rig::ShortSilence() const {
+  // Connecting NCCL holds up other calls to CUDA.
+  return std::chrono::milliseconds(setting_.rdma() || setting_.path == Path::kNccl ? 4000 : 1500);
 }
 
 void Rig::Finish(Decode& decode, const Transfer& receive, const Request& request) {
@@ -103,11 +103,29 @@ void Rig::Finish(Decode& decode, const Transfer& receive, const Request& request
   decode.cache->Expect(request);
 }
 
-void Rig::Move(Prefill& prefill, Decode& decode, const Peer& peer, const Request& request) {
+void Rig::Move(Child& prefill, Decode& decode, const Peer& peer, const Request& request) {
   prefill.Do(Compute{request}, Store{}, Offer{request});
   ASSERT_NO_FATAL_FAILURE(Finish(decode, decode.Receive(peer, request), request));
   prefill.Do(AwaitEnd{request});
   EXPECT_TRUE(decode.cache->IsAsExpected());
+}
+
+void Rig::Move(Child& prefill, Child& decode, const Request& request) {
+  prefill.Do(Compute{request}, Store{}, Offer{request});
+  decode.Do(Take{request}, AwaitEnd{request}, Compute{request}, Check{});
+  prefill.Do(AwaitEnd{request});
+}
+
+Transfer Rig::Begin(Child& prefill, Decode& decode, const Peer& peer, const Request& request) {
+  prefill.Do(Compute{request}, Store{}, Offer{.request = request, .late_attachment = true});
+  Transfer receive = decode.Receive(peer, request);
+  EXPECT_TRUE(Eventually([&] { return decode.cache->HasBegunToArrive(request); }));
+  return receive;
+}
+
+void Rig::Begin(Child& prefill, Child& decode, const Request& request) {
+  prefill.Do(Compute{request}, Store{}, Offer{.request = request, .late_attachment = true});
+  decode.Do(Take{request}, AwaitFirstRow{request});
 }
 
 }  // namespace kvhaul::test

@@ -1,4 +1,5 @@
-// The fixture of the conformance suite: prefill ranks in child processes, decode ranks in this one.
+// The fixture of the conformance suite. Ranks that are to be killed or frozen are children, and
+// other decode ranks are in this process.
 
 #ifndef KVHAUL_TESTS_CONFORMANCE_RIG_H_
 #define KVHAUL_TESTS_CONFORMANCE_RIG_H_
@@ -6,34 +7,19 @@
 #include <deque>
 #include <memory>
 #include <optional>
-#include <ostream>
 #include <string>
 #include <vector>
 
-#include "tests/conformance/prefill.h"
+#include "tests/conformance/child.h"
+#include "tests/conformance/settings.h"
 #include "tests/support/cache.h"
 #include "tests/support/outcomes.h"
 
 namespace kvhaul::test {
 
-inline constexpr char kVerbsOnly[] = "rc_verbs,ud_verbs,tcp";  // TCP serves only to connect.
-
-// One way for bytes to travel.
-struct Setting {
-  std::string name;
-  Path path = Path::kAuto;
-  std::string wire;
-  Backing from = Backing::kHost;
-  Backing to = Backing::kHost;
-  std::string ucx_tls;
-  int threads = 1;
-
-  bool rdma() const { return wire == "rdma"; }
-  friend void PrintTo(const Setting& setting, std::ostream* out) { *out << setting.name; }
-};
-
 struct Decode {
-  Transfer Receive(const Peer& peer, const Request& request, const ReceiveOptions& options = {}) {
+  Transfer Receive(const Peer& peer, const Request& request, ReceiveOptions options = {}) {
+    options.attempt = request.attempt;
     return *agent.Receive(peer, request.key(), cache->pool(), cache->Select(request), options);
   }
 
@@ -48,24 +34,42 @@ class Rig : public testing::Test {
   void TearDown() override;
 
   // The ranks of an instance start in order, and a rank other than 0 is given its leader.
-  Prefill& StartPrefill(const Shape& shape, StartAgent options = {});
-  Decode& StartDecode(const Shape& shape, int rank = 0);
+  Child& StartPrefill(const Shape& shape, StartAgent options = {});
+  Decode& StartDecode(const Shape& shape, StartAgent options = {});
+  // One rank, connected to `prefill`.
+  Child& StartDecodeChild(const Shape& shape, const Child& prefill, StartAgent options = {});
+
+  // Several chunks, with a last page that is partly filled. Emulated RDMA is slow.
+  int64_t LongRequest() const { return setting_.rdma() ? 1501 : 17001; }
+  Shape RoomForLongRequest() const { return {.tokens = LongRequest() + 512}; }
+  // A silence limit that a test can wait for, and that a busy peer does not reach.
+  std::chrono::milliseconds ShortSilence() const;
 
   // Waits for a receive that must succeed by the setting's path and wire, and expects its bytes.
   void Finish(Decode& decode, const Transfer& receive, const Request& request);
   // Moves a request from start to end, and checks the whole destination.
-  void Move(Prefill& prefill, Decode& decode, const Peer& peer, const Request& request);
+  void Move(Child& prefill, Decode& decode, const Peer& peer, const Request& request);
+  static void Move(Child& prefill, Child& decode, const Request& request);
+  // Returns once the first bytes have landed. With its attachment withheld, the request cannot end.
+  static Transfer Begin(Child& prefill, Decode& decode, const Peer& peer, const Request& request);
+  static void Begin(Child& prefill, Child& decode, const Request& request);
 
   Setting setting_;
+  std::vector<std::string> launcher_;  // Of children.
 
  private:
-  StartAgent WithSetting(StartAgent options) const;
+  Child& StartChild(const StartAgent& options, const Register& pool);
 
-  std::string host_ = "127.0.0.1";
-  std::vector<std::unique_ptr<Prefill>> prefills_;
+  std::vector<std::unique_ptr<Child>> children_;
   std::deque<Decode> decodes_;
   int64_t bytes_received_ = 0;
   int64_t packets_before_ = 0;
+};
+
+// What every path must do. CaseN in a test's name is its row in the table of failures.
+class Conformance : public Rig, public testing::WithParamInterface<Setting> {
+ protected:
+  void SetUp() override { Use(GetParam()); }
 };
 
 }  // namespace kvhaul::test

@@ -53,3 +53,9 @@ cc_library(
         "@conda//:gtest",
     ],
 )
+
+cc_library(
+    name = "usage",
+    srcs = ["usage.cc"],
+    hdrs = ["usage.h"],
+)

@@ -89,14 +89,22 @@ Selection Cache::Select(const Request& request) {
   return selection;
 }
 
+void Cache::Free(const Request& request) {
+  const Selection selection = std::move(selections_.extract(request.id).mapped());
+  free_pages_.insert(free_pages_.begin(), selection.pages.begin(), selection.pages.end());
+  if (selection.state_slot) free_slots_.insert(free_slots_.begin(), *selection.state_slot);
+}
+
+char* Cache::InImage(void* in_pool) {
+  char* const data = static_cast<char*>(in_pool);
+  Extent& extent = *std::ranges::find_if(extents_, [&](const Extent& candidate) {
+    return data >= candidate.data && data < candidate.data + candidate.image.size();
+  });
+  return extent.image.data() + (data - extent.data);
+}
+
 Buffers Cache::InImage(Buffers buffers) {
-  for (void*& pointer : buffers.data_ptrs) {
-    char* const data = static_cast<char*>(pointer);
-    Extent& extent = *std::ranges::find_if(extents_, [&](const Extent& candidate) {
-      return data >= candidate.data && data < candidate.data + candidate.image.size();
-    });
-    pointer = extent.image.data() + (data - extent.data);
-  }
+  for (void*& pointer : buffers.data_ptrs) pointer = InImage(pointer);
   return buffers;
 }
 
@@ -116,6 +124,19 @@ void Cache::Fill(char byte) {
   Store();
 }
 
+void Cache::Write(const Request& request, int id) {
+  const Selection selection = Select(request);
+  Paint(pool_.layout(), InImage(pool_.kv_buffers()), InImage(pool_.state_buffers()), selection, id);
+  const auto store = [&](const Buffers& buffers, int32_t item) {
+    for (size_t i = 0; i < buffers.data_ptrs.size(); ++i) {
+      char* const data = static_cast<char*>(buffers.data_ptrs[i]) + item * buffers.item_sizes[i];
+      CopyBytes(data, InImage(data), buffers.item_sizes[i], on_device());
+    }
+  };
+  for (const int32_t page : selection.pages) store(pool_.kv_buffers(), page);
+  if (selection.state_slot) store(pool_.state_buffers(), *selection.state_slot);
+}
+
 testing::AssertionResult Cache::IsAsExpected() const {
   for (size_t i = 0; i < extents_.size(); ++i) {
     const auto& [data, image] = extents_[i];
@@ -132,16 +153,18 @@ testing::AssertionResult Cache::IsAsExpected() const {
   return testing::AssertionSuccess();
 }
 
-bool Cache::HasBegunToArrive(const Request& request) {
+char* Cache::FirstRow(const Request& request) {
   const Field& field = pool_.layout().groups.front().fields.front();
   const Plane& plane = field.planes.front();
-  const int64_t offset = plane.offset + Select(request).pages.front() * field.page_stride;
-  const auto row = [&](const Buffers& buffers) {
-    return static_cast<const char*>(buffers.data_ptrs[plane.buffer]) + offset;
-  };
+  return static_cast<char*>(pool_.kv_buffers().data_ptrs[plane.buffer]) + plane.offset +
+         Select(request).pages.front() * field.page_stride;
+}
+
+bool Cache::HasBegunToArrive(const Request& request) {
+  char* const row = FirstRow(request);
   std::array<char, 8> actual = {};
-  CopyBytes(actual.data(), row(pool_.kv_buffers()), actual.size(), on_device());
-  return !std::equal(actual.begin(), actual.end(), row(InImage(pool_.kv_buffers())));
+  CopyBytes(actual.data(), row, actual.size(), on_device());
+  return !std::equal(actual.begin(), actual.end(), InImage(row));
 }
 
 }  // namespace kvhaul::test

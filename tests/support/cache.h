@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,14 +16,16 @@
 
 namespace kvhaul::test {
 
-// Its id decides its contents.
+// Its id decides its contents and its pages.
 struct Request {
   int id = 0;
   int64_t tokens = 0;
   int64_t prefix = 0;
+  uint64_t attempt = 0;
+  std::optional<int> key_of;  // Another request, whose key this one uses again.
 
-  std::string key() const { return "request-" + std::to_string(id); }
-  std::string attachment() const { return "first token of " + key(); }
+  std::string key() const { return "request-" + std::to_string(key_of.value_or(id)); }
+  std::string attachment() const { return "first token of request " + std::to_string(id); }
 };
 
 enum class Backing : uint8_t {
@@ -52,8 +55,10 @@ class Cache {
   bool on_device() const { return pool_.memory() == Memory::kDevice; }
   std::span<const Extent> extents() const { return extents_; }
 
-  // The first call for a request gives it scattered pages and a state slot, for good.
+  // The first call for a request gives it scattered pages and a state slot.
   Selection Select(const Request& request);
+  // Gives them back, to be used after all others that are free.
+  void Free(const Request& request);
 
   // Puts a request into the image.
   void Expect(const Request& request);
@@ -61,13 +66,18 @@ class Cache {
   void Store();
   // Overwrites both.
   void Fill(char byte);
+  // Gives a request's rows the contents of request `id`, in both. It touches only the request's
+  // pages, provided that each is one item of a buffer, as in the default format.
+  void Write(const Request& request, int id);
 
   testing::AssertionResult IsAsExpected() const;
+  char* FirstRow(const Request& request);
   // Whether the request's first row differs from the image.
   bool HasBegunToArrive(const Request& request);
 
  private:
   Pool MakePool(Agent& agent, const Layout& layout, Backing backing, const PoolOptions& options);
+  char* InImage(void* in_pool);
   Buffers InImage(Buffers buffers);
 
   Block own_memory_;

@@ -31,6 +31,11 @@ inline Status End(const Transfer& transfer) {
   return transfer.WaitFor(kPatience).value_or(Status(Code::kInternal, transfer.key() + " hangs"));
 }
 
+// For the limits that kvhaul promises.
+inline Status EndWithin(std::chrono::milliseconds limit, const Transfer& transfer) {
+  return transfer.WaitFor(limit).value_or(Status(Code::kInternal, transfer.key() + " is late"));
+}
+
 inline bool KeepsRunning(const Transfer& transfer) { return !transfer.WaitFor(kGlance); }
 
 bool Eventually(auto condition) {

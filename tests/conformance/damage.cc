@@ -1,0 +1,74 @@
+#include "tests/conformance/damage.h"
+
+#include <dlfcn.h>
+#include <sys/socket.h>
+#include <ucp/api/ucp.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "tests/support/memory.h"
+
+namespace kvhaul::test {
+namespace {
+
+constexpr int kLongRun = 256;  // No header has one.
+
+std::atomic<bool> chunk_doomed = false;
+std::atomic<bool> run_doomed = false;
+std::atomic<char> doomed_byte = 0;
+
+void OnUcxSend(const void* data, size_t size, const ucp_request_param_t& params) {
+  const bool is_chunk = size > 0 && (params.flags & UCP_AM_SEND_FLAG_RNDV) != 0;
+  if (!is_chunk || !chunk_doomed.exchange(false)) return;
+  FlipBit(static_cast<char*>(const_cast<void*>(data)), params.memory_type == UCS_MEMORY_TYPE_CUDA);
+}
+
+void OnReceived(char* begin, char* end) {
+  if (!run_doomed) return;
+  char* const run = std::search_n(begin, end, kLongRun, doomed_byte.load());
+  if (run != end && run_doomed.exchange(false)) FlipBit(run + kLongRun / 2, /*on_device=*/false);
+}
+
+template <typename Function>
+Function* Original(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+}  // namespace
+
+void FlipBit(char* byte, bool on_device) {
+  char value = 0;
+  CopyBytes(&value, byte, 1, on_device);
+  value ^= 1;
+  CopyBytes(byte, &value, 1, on_device);
+}
+
+void DamageNextUcxChunkSent() { chunk_doomed = true; }
+
+void DamageNextRunReceived(char byte) {
+  doomed_byte = byte;
+  run_doomed = true;
+}
+
+// These two stand in for the libraries' own, in the whole process.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+extern "C" ssize_t recv(int socket, void* buffer, size_t size, int flags) {
+  static auto* const original = Original<decltype(recv)>("recv");
+  const ssize_t got = original(socket, buffer, size, flags);
+  if (got > 0) OnReceived(static_cast<char*>(buffer), static_cast<char*>(buffer) + got);
+  return got;
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+extern "C" ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header,
+                                            size_t header_length, const void* buffer, size_t count,
+                                            const ucp_request_param_t* param) {
+  static auto* const original = Original<decltype(ucp_am_send_nbx)>("ucp_am_send_nbx");
+  OnUcxSend(buffer, count, *param);
+  return original(ep, id, header, header_length, buffer, count, param);
+}
+
+}  // namespace kvhaul::test
