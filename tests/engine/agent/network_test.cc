@@ -75,7 +75,7 @@ TEST(Peers, OfDifferentShapesAreServedAtOnce) {
   EXPECT_TRUE(deep.Gained({4, 200}));
 }
 
-TEST(Peers, MayStartAfterDecodeAndStallNoOtherMeanwhile) {
+TEST(Peers, Case15MayStartAfterDecodeAndStallNoOtherMeanwhile) {
   Instance decode;
   Instance punctual;
   const std::string address = ClosedAddress();
@@ -89,7 +89,7 @@ TEST(Peers, MayStartAfterDecodeAndStallNoOtherMeanwhile) {
   EXPECT_TRUE(decode.Gained(kRequest));
 }
 
-TEST(Peers, AnUnreachableOneIsNamed) {
+TEST(Peers, Case15AnUnreachableOneIsNamed) {
   Instance decode;
   const std::string address = ClosedAddress();
   const Peer peer = *decode->agent.Connect(address, {.timeout = milliseconds(100)});
@@ -108,7 +108,7 @@ TEST(Addresses, BadOnesAreRefused) {
   EXPECT_THAT(taken.message(), testing::HasSubstr(agent.address()));
 }
 
-TEST(Addresses, Ipv6Loopback) {
+TEST(Addresses, Case24Ipv6Loopback) {
   const Descriptor probe(socket(AF_INET6, SOCK_STREAM, 0));
   sockaddr_in6 loopback{.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
   if (!probe.valid() ||

@@ -78,13 +78,13 @@ TEST(Stages, EachWaitsForTheLastStagesLateAttachment) {
 
 using Rejection = OneToOne;
 
-TEST_F(Rejection, ReachesALaterReceive) {
+TEST_F(Rejection, Case3ReachesALaterReceive) {
   EXPECT_THAT(prefill_->agent.Reject(kRequest.key(), "prompt too long"), IsOk());
   EXPECT_THAT(End(decode_->Receive(prefill_[0], kRequest)), Is(Code::kAborted, "prompt too long"));
   EXPECT_TRUE(decode_.IsUnchanged());
 }
 
-TEST_F(Rejection, ReachesAWaitingReceive) {
+TEST_F(Rejection, Case3ReachesAWaitingReceive) {
   const Transfer receive = decode_->Receive(prefill_[0], kRequest);
   Synchronise();
   EXPECT_THAT(prefill_->agent.Reject(kRequest.key(), "out of memory"), IsOk());
@@ -92,7 +92,7 @@ TEST_F(Rejection, ReachesAWaitingReceive) {
   EXPECT_TRUE(decode_.IsUnchanged());
 }
 
-TEST(Ranks, OneThatRejectsFailsEveryReceiveThatNeedsIt) {
+TEST(Ranks, Case4OneThatRejectsFailsEveryReceiveThatNeedsIt) {
   Instance prefill({.layout = {.tp = 2}});
   Instance decode({.layout = {.pp = 2}});
   const Transfer send = prefill[0].Send(kRequest);
@@ -170,7 +170,7 @@ TEST(Case5, ARetryTakesNothingFromARankThatStillHoldsTheOldOffer) {
   EXPECT_FALSE(old[1].Poll());
 }
 
-TEST_F(Attempts, ADuplicateOfALiveKeyIsRefused) {
+TEST_F(Attempts, Case5ADuplicateOfALiveKeyIsRefused) {
   const Transfer send = prefill_->Send(kRequest, {.late_attachment = true});
   const Transfer receive = decode_->Receive(prefill_[0], kRequest);
   const Selection other = decode_->cache->Select(kOther);
@@ -260,14 +260,14 @@ TEST_F(Drain, KeepsNothingForThoseWhoWait) {
 
 using Deadlines = OneToOne;
 
-TEST_F(Deadlines, AnOfferThatNobodyTakesExpires) {
+TEST_F(Deadlines, Case16AnOfferThatNobodyTakesExpires) {
   EXPECT_THAT(End(prefill_->Send(kRequest, {.timeout = milliseconds(20)})),
               Is(Code::kDeadlineExceeded, "no receiver came within 20"));
   EXPECT_THAT(End(decode_->Receive(prefill_[0], kRequest)), Is(Code::kDeadlineExceeded, "expired"));
   EXPECT_TRUE(decode_.IsUnchanged());
 }
 
-TEST_F(Deadlines, AWaitingReceiverKeepsAnOfferAlive) {
+TEST_F(Deadlines, Case16AWaitingReceiverKeepsAnOfferAlive) {
   const Transfer receive = decode_->Receive(prefill_[0], kRequest);
   Synchronise();
   const Transfer send =
@@ -285,6 +285,51 @@ TEST_F(Deadlines, AReceiveSaysWhatItWaitedForAndALateSendIsTold) {
   Synchronise();
   EXPECT_THAT(End(prefill_->Send(kRequest)), Is(Code::kDeadlineExceeded));
   EXPECT_TRUE(decode_.IsUnchanged());
+}
+
+using Remedies = OneToOne;
+
+TEST_F(Remedies, RetryLaterLeavesTheAttemptUntouched) {
+  const Layout layout = prefill_->cache->pool().layout();
+  prefill_->cache.reset();
+  const Peer peer = *decode_->agent.Connect(prefill_->agent.address(), {.timeout = kGlance});
+  const Status asleep = End(*decode_->agent.Receive(peer, kRequest.key(), decode_->cache->pool(),
+                                                    decode_->cache->Select(kRequest)));
+  EXPECT_EQ(asleep.remedy(), Remedy::kRetryLater) << asleep.ToString();
+
+  prefill_->cache.emplace(prefill_->agent, layout);
+  EXPECT_EQ(Move(prefill_, decode_, kRequest).front().Wait().remedy(), Remedy::kNone);
+}
+
+TEST_F(Remedies, RecomputeFollowsEveryEndOfAnAttempt) {
+  EXPECT_THAT(prefill_->agent.Reject(kRequest.key(), "preempted", 1), IsOk());
+  prefill_->Send(kRequest, {.attempt = 2, .late_attachment = true}).Cancel();
+  const std::vector<Transfer> receives = {
+      decode_->Receive(prefill_[0], kRequest, {.attempt = 1}),
+      decode_->Receive(prefill_[0], kRequest, {.attempt = 2}),
+      decode_->Receive(prefill_[0], kRequest, {.attempt = 3, .timeout = milliseconds(1)}),
+      decode_->Receive(prefill_[0], kRequest, {.attempt = 4})};
+  Synchronise();
+  {
+    const Agent doomed = std::move(prefill_->agent);
+  }
+  const std::vector<Status> ends = Ends(receives);
+  EXPECT_THAT(ends, ElementsAre(Is(Code::kAborted), Is(Code::kCancelled),
+                                Is(Code::kDeadlineExceeded), Is(Code::kDataLoss)));
+  EXPECT_THAT(ends, Each(testing::Property(&Status::remedy, Remedy::kRecompute)));
+}
+
+TEST_F(Remedies, ReconfigureFollowsAWrongCallModelOrToken) {
+  Model other = TinyHybrid();
+  other.name = "another";
+  Instance of_another_model({.model = other});
+  Instance with_a_token({.agent = {.token = "secret"}});
+  const std::vector<Status> ends = {prefill_->agent.Send("", prefill_->cache->pool(), {}).status(),
+                                    End(of_another_model->Receive(prefill_[0], kRequest)),
+                                    End(with_a_token->Receive(prefill_[0], kOther))};
+  EXPECT_THAT(ends, ElementsAre(Is(Code::kInvalidArgument), Is(Code::kFailedPrecondition),
+                                Is(Code::kUnauthenticated)));
+  EXPECT_THAT(ends, Each(testing::Property(&Status::remedy, Remedy::kReconfigure)));
 }
 
 }  // namespace

@@ -18,7 +18,6 @@ cc_test(
         "formats_test.cc",
         "refusals_test.cc",
     ],
-    tags = ["asan"],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":models",

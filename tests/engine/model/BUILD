@@ -7,7 +7,6 @@ cc_test(
         "config_test.cc",
         "load_test.cc",
     ],
-    tags = ["asan"],
     deps = [
         "//engine:headers",
         "//engine/model",
