@@ -1,10 +1,12 @@
 load("@conda//:prefix.bzl", "PREFIX")
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load(":hosts.bzl", "guest_test", "namespace_test")
 
 exports_files(
     [
-        "bench_across_namespaces.sh",
+        "on_host.sh",
         "run_in_guest.sh",
+        "run_on_two_hosts.sh",
         "skip.sh",
     ],
     visibility = ["//tests:__subpackages__"],
@@ -20,5 +22,20 @@ guest_test(
 namespace_test(
     name = "namespaces_test",
     size = "medium",
-    binary = "//:kvhaul",
+    args = ["$(rootpath //:kvhaul)"],
+    binary = "bench_across_namespaces.sh",
+    data = ["//:kvhaul"],
+)
+
+namespace_test(
+    name = "links_test",
+    size = "medium",
+    binary = ":links",
+)
+
+cc_binary(
+    name = "links",
+    testonly = True,
+    srcs = ["links_test.cc"],
+    deps = ["//tests/conformance:rig"],
 )

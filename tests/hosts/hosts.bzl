@@ -27,12 +27,24 @@ def guest_test(name, binary, args = [], env = {}, data = [], size = "large", tag
         **kwargs
     )
 
-def namespace_test(name, binary, **kwargs):
-    """Runs both roles of `binary bench` in two network namespaces joined by veth."""
+def namespace_test(name, binary, args = [], data = [], **kwargs):
+    """Runs a test binary on the second of two hosts, which are network namespaces joined by veth.
+
+    They are `prefill` and `decode`, and on_host.sh runs a command on either. The link `wire`
+    has 10.78.0.1 and .2, and fd78::1 and ::2. The link `spare` has 10.78.1.1 and .2. Decode routes
+    all other addresses to prefill, behind which is the namespace `container`, at 172.17.0.2.
+
+    Args:
+      name: The test's name.
+      binary: The program.
+      args: Its arguments.
+      data: Further files that it reads.
+      **kwargs: Passed to sh_test.
+    """
     native.sh_test(
         name = name,
-        srcs = ["//tests/hosts:bench_across_namespaces.sh"],
-        args = ["$(rootpath %s)" % binary],
-        data = [binary, "//tests/hosts:skip.sh"],
+        srcs = ["//tests/hosts:run_on_two_hosts.sh"],
+        args = ["$(rootpath %s)" % binary] + args,
+        data = data + [binary, "//tests/hosts:on_host.sh", "//tests/hosts:skip.sh"],
         **kwargs
     )

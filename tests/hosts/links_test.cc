@@ -1,0 +1,190 @@
+// Links that are cut, and hosts with several addresses. See namespace_test for the two hosts: this
+// process is on one, and its children are on the other.
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/conformance/rig.h"
+
+namespace kvhaul::test {
+namespace {
+
+using std::chrono::milliseconds;
+
+const std::string kOnHost = "tests/hosts/on_host.sh";
+
+// Rules of the prefill host's firewall, for as long as this lives.
+class Firewall {
+ public:
+  explicit Firewall(const std::string& chains) { Nft("table inet test { " + chains + "; }"); }
+  ~Firewall() { Nft("delete table inet test"); }
+
+ private:
+  static void Nft(const std::string& command) {
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    EXPECT_EQ(std::system((kOnHost + " prefill nft '" + command + "'").c_str()), 0) << command;
+  }
+};
+
+constexpr char kDropEverything[] =
+    "chain in { type filter hook input priority 0; policy drop; }; "
+    "chain out { type filter hook postrouting priority 0; policy drop; }";
+
+int64_t BytesReceivedOn(const std::string& link) {
+  int64_t bytes = 0;
+  std::ifstream("/sys/class/net/" + link + "/statistics/rx_bytes") >> bytes;
+  return bytes;
+}
+
+class TwoHosts : public Rig {
+ protected:
+  TwoHosts() { launcher_ = {kOnHost, "prefill"}; }
+};
+
+// The hosts share their memory, so on two of the paths the bytes could still flow.
+class CutLink : public TwoHosts, public testing::WithParamInterface<Setting> {
+ protected:
+  void SetUp() override { Use(GetParam()); }
+
+  const Text prefill_address_{"10.78.0.1:0"};
+  const Text decode_address_{"10.78.0.2:0"};
+};
+
+TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
+  Child& prefill = StartPrefill(RoomForLongRequest(),
+                                {.listen = prefill_address_, .silence_limit = ShortSilence()});
+  Decode& decode = StartDecode(RoomForLongRequest(),
+                               {.listen = decode_address_, .silence_limit = ShortSilence()});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  const Request request{1, LongRequest()};
+  const Transfer receive = Begin(prefill, decode, peer, request);
+  {
+    const Firewall cut(kDropEverything);
+    ASSERT_THAT(End(receive), Is(Code::kDataLoss, "no sign of life"));
+    decode.cache->Fill(0x33);
+    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "no sign of life"));
+  }
+  Move(prefill, decode, peer, {2, 100});
+}
+
+TEST_P(CutLink, Case1And13ACancelDoesNotWaitAndNothingLandsWhenItHeals) {
+  Child& prefill = StartPrefill(RoomForLongRequest(), {.listen = prefill_address_});
+  Decode& decode = StartDecode(RoomForLongRequest(), {.listen = decode_address_});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  const Request request{1, LongRequest()};
+  const Transfer receive = Begin(prefill, decode, peer, request);
+  {
+    const Firewall cut(kDropEverything);
+    receive.Cancel();
+    ASSERT_THAT(End(receive), Is(Code::kCancelled));
+    decode.cache->Fill(0x33);
+    EXPECT_THAT(prefill.Ask(CancelAndOverwrite{request}), Is(Code::kCancelled));
+  }
+  Move(prefill, decode, peer, {2, 100});
+}
+
+TEST_P(CutLink, Case15ConnectingGoesOnUntilItHeals) {
+  Child& prefill = StartPrefill({}, {.listen = prefill_address_});
+  Decode& decode = StartDecode({}, {.listen = decode_address_});
+  std::optional<Firewall> cut(kDropEverything);
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  EXPECT_THAT(decode.agent.Connect(prefill.address(), {.timeout = milliseconds(200)})->Wait(),
+              Is(Code::kUnavailable, prefill.address()));
+  cut.reset();
+  Move(prefill, decode, peer, {1, 100});
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, CutLink, testing::ValuesIn(HostSettings()),
+                         testing::PrintToStringParamName());
+
+class Addresses : public TwoHosts {
+ protected:
+  void SetUp() override { Use({.path = Path::kStaged, .wire = "tcp", .ucx_tls = "tcp"}); }
+
+  // From a leader on `wire` and a rank 1 with these options.
+  void MoveFromTwoRanks(Decode& decode, StartAgent second_options) {
+    Child& leader = StartPrefill({.tp = 2}, {.listen = Text("10.78.0.1:0")});
+    second_options.rank = 1;
+    second_options.leader = Text(leader.address());
+    Child& second = StartPrefill({.tp = 2}, second_options);
+    second.Do(Compute{kRequest}, Store{}, Offer{kRequest});
+    Move(leader, decode, *decode.agent.Connect(leader.address()), kRequest);
+  }
+
+  static int64_t BytesOfARank() { return Shape{.tp = 2}.OfRank(0).RequestBytes(kRequest.tokens); }
+
+  static constexpr Request kRequest{1, 1000};
+};
+
+TEST_F(Addresses, Case24EachRankSendsOnTheInterfaceThatItListensOn) {
+  const int64_t on_wire = BytesReceivedOn("wire");
+  const int64_t on_spare = BytesReceivedOn("spare");
+  MoveFromTwoRanks(StartDecode({}, {.listen = Text("0.0.0.0:0")}), {.listen = Text("10.78.1.1:0")});
+  EXPECT_GE(BytesReceivedOn("wire") - on_wire, BytesOfARank());
+  EXPECT_GE(BytesReceivedOn("spare") - on_spare, BytesOfARank());
+}
+
+TEST_F(Addresses, Case24AReceiverIsToldThatItListensOnTheWrongInterface) {
+  Child& prefill = StartPrefill({}, {.listen = Text("10.78.0.1:0")});
+  Decode& decode = StartDecode({}, {.listen = Text("10.78.1.2:0")});
+  EXPECT_THAT(decode.agent.Connect(prefill.address())->Wait(),
+              Is(Code::kFailedPrecondition, "uses spare", "through wire"));
+}
+
+TEST_F(Addresses, Case24ARankThatListensEverywhereIsReachedWhereItAdvertises) {
+  const Firewall closed_on_wire(
+      "chain in { type filter hook input priority 0; ip daddr 10.78.0.1 tcp dport 7701 drop; }");
+  MoveFromTwoRanks(StartDecode({}, {.listen = Text("0.0.0.0:0")}),
+                   {.listen = Text("0.0.0.0:7701"), .advertise = Text("10.78.1.1:0")});
+}
+
+TEST_F(Addresses, Case24Ipv6) {
+  if (!std::filesystem::exists("/proc/net/if_inet6")) GTEST_SKIP() << "this kernel has no IPv6";
+  const Firewall no_ipv4("chain in { type filter hook input priority 0; meta nfproto ipv4 drop; }");
+  Child& prefill = StartPrefill({}, {.listen = Text("[fd78::1]:0")});
+  Decode& decode = StartDecode({}, {.listen = Text("[fd78::2]:0")});
+  Move(prefill, decode, *decode.agent.Connect(prefill.address()), kRequest);
+}
+
+// It has the public address 10.78.2.1, with two ports under other numbers. Its private address
+// cannot be reached.
+class Container : public Addresses {
+ protected:
+  // Both sides need this. Otherwise, having met, UCX connects again to the private address.
+  Container() { setenv("UCX_CM_USE_ALL_DEVICES", "n", 1); }
+  ~Container() override { unsetenv("UCX_CM_USE_ALL_DEVICES"); }
+
+  const Firewall translation_{
+      "chain private { type filter hook prerouting priority -200; ip daddr 172.17.0.2 drop; }; "
+      "chain in { type nat hook prerouting priority -100; "
+      "ip daddr 10.78.2.1 tcp dport 9000 dnat ip to 172.17.0.2:7700; "
+      "ip daddr 10.78.2.1 tcp dport 9001 dnat ip to 172.17.0.2:7701; "
+      "ip daddr 10.78.2.1 dnat ip to 172.17.0.2; }; "
+      "chain out { type nat hook postrouting priority 100; "
+      "ip saddr 172.17.0.2 snat ip to 10.78.2.1; }"};
+};
+
+TEST_F(Container, Case24ItsRanksAreReachedAtItsPublicAddress) {
+  launcher_ = {kOnHost, "container"};
+  Child& leader = StartPrefill(
+      {.tp = 2}, {.listen = Text("0.0.0.0:7700"), .advertise = Text("10.78.2.1:9000")});
+  Child& second = StartPrefill({.tp = 2}, {.rank = 1,
+                                           .leader = Text("172.17.0.2:7700"),
+                                           .listen = Text("172.17.0.2:7701"),
+                                           .advertise = Text("10.78.2.1:9001")});
+  Decode& decode = StartDecode({}, {.listen = Text("10.78.0.2:0")});
+  second.Do(Compute{kRequest}, Store{}, Offer{kRequest});
+  Move(leader, decode, *decode.agent.Connect(leader.address()), kRequest);
+}
+
+TEST_F(Container, Case24ItsReceiverReachesOut) {
+  launcher_ = {};  // On our own host.
+  Child& prefill = StartPrefill({}, {.listen = Text("10.78.0.2:0")});
+  launcher_ = {kOnHost, "container"};
+  Child& decode = StartDecodeChild({}, prefill, {.listen = Text("172.17.0.2:0")});
+  Move(prefill, decode, kRequest);
+}
+
+}  // namespace
+}  // namespace kvhaul::test
