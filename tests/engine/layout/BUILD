@@ -18,6 +18,7 @@ cc_test(
         "formats_test.cc",
         "refusals_test.cc",
     ],
+    tags = ["asan"],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":models",

@@ -7,6 +7,7 @@ cc_test(
         "config_test.cc",
         "load_test.cc",
     ],
+    tags = ["asan"],
     deps = [
         "//engine:headers",
         "//engine/model",

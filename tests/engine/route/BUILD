@@ -13,6 +13,7 @@ cc_test(
         "reference.cc",
         "reference.h",
     ],
+    tags = ["asan"],
     deps = [
         "//engine/layout:for_model",
         "//engine/layout:report",
@@ -27,6 +28,7 @@ cc_test(
     name = "planner_test",
     size = "small",
     srcs = ["planner_test.cc"],
+    tags = ["asan"],
     deps = [
         "//engine/route",
         "//tests/engine/layout:models",
