@@ -198,6 +198,7 @@ TEST(CancelTest, TimesEachPath) {
   for (json& timed : cases) {
     EXPECT_GT(timed["p50_ms"], 0);
     EXPECT_GE(timed["max_ms"], timed["p50_ms"]);
+    EXPECT_LE(timed["midway"], timed["trials"]);
   }
 }
 

@@ -14,6 +14,10 @@ cc_test(
         "lost_peers_test.cc",
         "path_choice_test.cc",
     ],
+    tags = [
+        "asan",
+        "tsan",
+    ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":damage",

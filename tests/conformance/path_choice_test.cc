@@ -80,7 +80,7 @@ class CudaPathChoice : public PathChoice {
 
 constexpr char kNotExportable[] = "must be created for POSIX file descriptors";
 
-TEST_F(CudaPathChoice, MapsAPoolAtAnOddOffsetInALargerAllocation) {
+TEST_F(CudaPathChoice, Case20MapsAPoolAtAnOddOffsetInALargerAllocation) {
   setting_.from = setting_.to = Backing::kOwnDevice;
   EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));
 }
@@ -102,18 +102,18 @@ TEST_F(CudaPathChoice, MapsOnceTheReceiverHasGainedAGpu) {
   EXPECT_THAT(receive.stats().paths, ElementsAre(Took(Path::kMapped, "cuda_ipc")));
 }
 
-TEST_F(CudaPathChoice, MapsAPoolThatSpansSeveralVmmHandles) {
+TEST_F(CudaPathChoice, Case20MapsAPoolThatSpansSeveralVmmHandles) {
   setting_.from = setting_.to = Backing::kOwnVmm;
   EXPECT_THAT(PathsTaken(), ElementsAre(Took(Path::kMapped, "cuda_ipc")));
 }
 
-TEST_F(CudaPathChoice, ReportsTheFallBackForUnexportableVmm) {
+TEST_F(CudaPathChoice, Case20ReportsTheFallBackForUnexportableVmm) {
   setting_.from = Backing::kOwnUnexportableVmm;
   EXPECT_THAT(PathsTaken(),
               ElementsAre(AllOf(Took(Path::kStaged, "cuda_ipc"), FellBack(kNotExportable))));
 }
 
-TEST_F(CudaPathChoice, CannotBeForcedToMapUnexportableVmm) {
+TEST_F(CudaPathChoice, Case20CannotBeForcedToMapUnexportableVmm) {
   setting_.from = Backing::kOwnUnexportableVmm;
   ExpectRefusalOf(Path::kMapped, kNotExportable);
 }

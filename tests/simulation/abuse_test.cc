@@ -110,7 +110,7 @@ TEST(RetireTest, AReceiverThatNeverLetsGoCannotKeepAPoolForEver) {
     ASSERT_TRUE(envelope.ParseFromString(bytes));
     for (wire::Message& message : *envelope.mutable_messages()) {
       if (!message.has_retired()) continue;
-      message.mutable_pong();
+      message.mutable_ping();
       ++withheld;
     }
     bytes = envelope.SerializeAsString();

@@ -10,7 +10,18 @@ cc_test(
         "round.h",
         "soak_test.cc",
     ],
-    tags = ["cpu:2"],
+    args = select({
+        "//tools/sanitizers:on": [
+            "--transfers=6000",
+            "--restarts=9",
+        ],
+        "//conditions:default": [],
+    }),
+    tags = [
+        "asan",
+        "cpu:2",
+        "tsan",
+    ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         "//tests/conformance:settings",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
 #include <random>
 
@@ -115,13 +116,15 @@ void Cache::Expect(const Request& request) {
 
 void Cache::Store() {
   for (const auto& [data, image] : extents_) {
-    CopyBytes(data, image.data(), image.size(), on_device());
+    UpdateBytes(data, image.data(), image.size(), on_device());
   }
 }
 
 void Cache::Fill(char byte) {
-  for (Extent& extent : extents_) std::ranges::fill(extent.image, byte);
-  Store();
+  for (auto& [data, image] : extents_) {
+    std::memset(image.data(), byte, image.size());
+    CopyBytes(data, image.data(), image.size(), on_device());
+  }
 }
 
 void Cache::Write(const Request& request, int id) {

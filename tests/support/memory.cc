@@ -80,4 +80,16 @@ void CopyBytes(void* to, const void* from, size_t bytes, bool on_device) {
   CheckCuda(cudaStreamSynchronize(nullptr));  // From pageable memory, cudaMemcpy may return early.
 }
 
+// ThreadSanitizer still sees the writes, through memcpy. Watching the search would take it minutes.
+[[gnu::no_sanitize_thread]] void UpdateBytes(char* to, const char* from, size_t bytes,
+                                             bool on_device) {
+  if (on_device) return CopyBytes(to, from, bytes, on_device);
+  for (size_t at = 0; at < bytes;) {
+    while (at < bytes && to[at] == from[at]) ++at;
+    const size_t start = at;
+    while (at < bytes && to[at] != from[at]) ++at;
+    std::memcpy(to + start, from + start, at - start);
+  }
+}
+
 }  // namespace kvhaul::test

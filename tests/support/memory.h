@@ -21,6 +21,10 @@ Block VmmBlock(size_t bytes, bool exportable);
 // Between host memory and, if `on_device`, GPU memory. Otherwise it leaves CUDA alone.
 void CopyBytes(void* to, const void* from, size_t bytes, bool on_device);
 
+// The same, but it leaves host bytes alone that are already right, since a send may be reading
+// them.
+void UpdateBytes(char* to, const char* from, size_t bytes, bool on_device);
+
 // Dies on an error.
 void CheckCuda(cudaError_t error);
 

@@ -16,6 +16,7 @@ bundle(
         "//tests/engine/route:planner_test",
         "//tests/engine/route:property_test",
         "//tests/kernels:kernels_test",
+        "//tests/soak:soak_test",
     ],
     visibility = ["//:__pkg__"],
 )

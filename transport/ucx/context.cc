@@ -42,24 +42,31 @@ Settings ShortcutSettings() {
           {"MM_SEG_SIZE", "4096"}, {"MM_RX_BUFS_GROW", "128"},    {"RCACHE_ENABLE", "n"}};
 }
 
+// Trying again will not help.
+absl::Status SetupStatus(ucs_status_t status, std::string_view doing) {
+  const absl::Status failure = UcxStatus(status, doing);
+  return absl::IsUnavailable(failure) ? absl::FailedPreconditionError(failure.message()) : failure;
+}
+
 // The environment overrides `defaults`, but not `fixed`.
 absl::StatusOr<ucp_context_h> Start(const Settings& defaults, Settings fixed, uint64_t features) {
   ucp_config_t* config = nullptr;
   KVHAUL_RETURN_IF_ERROR(
-      UcxStatus(ucp_config_read(nullptr, nullptr, &config), "bad UCX_* variables"));
+      SetupStatus(ucp_config_read(nullptr, nullptr, &config), "bad UCX_* variables"));
   const absl::Cleanup release = [&] { ucp_config_release(config); };
   for (const auto& [name, value] : defaults) {
     if (std::getenv(("UCX_" + name).c_str()) == nullptr) fixed.emplace(name, value);
   }
   for (const auto& [name, value] : fixed) {
-    KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_config_modify(config, name.c_str(), value.c_str()), name));
+    KVHAUL_RETURN_IF_ERROR(
+        SetupStatus(ucp_config_modify(config, name.c_str(), value.c_str()), name));
   }
   const ucp_params_t params = {
       .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
       .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | features,
       .mt_workers_shared = 1};
   ucp_context_h context = nullptr;
-  KVHAUL_RETURN_IF_ERROR(UcxStatus(ucp_init(&params, config, &context), "cannot start UCX"));
+  KVHAUL_RETURN_IF_ERROR(SetupStatus(ucp_init(&params, config, &context), "cannot start UCX"));
   return context;
 }
 
@@ -150,7 +157,7 @@ absl::StatusOr<std::unique_ptr<Registration>> Registration::Create(
       .memory_type = on_gpu ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
   ucp_mem_h handle = nullptr;
   if (const ucs_status_t status = ucp_mem_map(context->get(), &params, &handle); status != UCS_OK) {
-    return absl::ResourceExhaustedError(
+    return absl::FailedPreconditionError(
         absl::StrCat("UCX cannot register ", region.length,
                      " bytes (see `ulimit -l`): ", ucs_status_string(status)));
   }

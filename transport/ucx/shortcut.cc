@@ -73,6 +73,8 @@ Shortcut::~Shortcut() {
 }
 
 void Shortcut::Connect(const std::string& address) {
+  // UCX reads an address without being told its length.
+  if (address.size() != address_.size()) return;
   const ucp_ep_params_t params = {
       .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
       .address = reinterpret_cast<const ucp_address_t*>(address.data())};

@@ -70,8 +70,12 @@ absl::Status Server::OnMessage(Link& link, wire::Message& message) {
 }
 
 void Server::OnDown(Link& link, const absl::Status& cause) {
-  if (!absl::IsUnavailable(cause))
-    LOG_EVERY_N_SEC(WARNING, 1) << "kvhaul dropped a connection: " << cause;
+  if (!absl::IsUnavailable(cause)) {
+    const std::string who = absl::IsUnauthenticated(cause)
+                                ? "a caller that claims to be " + link.peer_name()
+                                : "a connection";
+    LOG_EVERY_N_SEC(WARNING, 1) << "kvhaul dropped " << who << ": " << cause;
+  }
   const auto caller = by_link_.extract(&link).mapped();
   caller->outlet->FailOffers(Within(cause, "lost ", link.peer_name()));
   if (leader_) leader_->OnDown(link);

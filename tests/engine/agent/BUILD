@@ -14,6 +14,10 @@ cc_test(
         "strangers_test.cc",
         "streaming_test.cc",
     ],
+    tags = [
+        "asan",
+        "tsan",
+    ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         "//base:descriptor",

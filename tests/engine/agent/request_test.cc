@@ -68,8 +68,12 @@ TEST(Stages, EachWaitsForTheLastStagesLateAttachment) {
   prefill[0].Send(kRequest);
   const Transfer last = prefill[1].Send(kRequest, {.late_attachment = true});
   const std::vector<Transfer> receives = decode.Receive(prefill, kRequest);
-  ASSERT_TRUE(Eventually([&] { return decode.Gained(kRequest); }));
-  for (const Transfer& receive : receives) EXPECT_TRUE(KeepsRunning(receive));
+  const int layers = decode[0].cache->pool().layout().layers;
+  for (const Transfer& receive : receives) {
+    ASSERT_TRUE(Eventually([&] { return receive.landed_layers() == layers; }));
+    EXPECT_TRUE(KeepsRunning(receive));
+  }
+  EXPECT_TRUE(decode.Gained(kRequest));
 
   EXPECT_THAT(last.SetAttachment("the token"), IsOk());
   EXPECT_THAT(Ends(receives), Each(IsOk()));

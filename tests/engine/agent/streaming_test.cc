@@ -54,7 +54,7 @@ class Engine {
     for (const bool state : {false, with_state}) {
       for (const size_t index : ExtentsOf(*rank_.cache, layer, state)) {
         const auto& [data, image] = rank_.cache->extents()[index];
-        CopyBytes(data, image.data(), image.size(), rank_.cache->on_device());
+        UpdateBytes(data, image.data(), image.size(), rank_.cache->on_device());
       }
     }
     ASSERT_THAT(publisher_.Publish(layer), IsOk());
