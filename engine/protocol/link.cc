@@ -11,6 +11,7 @@ namespace {
 // on the peer.
 constexpr int kBeatsOfSilence = 8;
 constexpr int kMessagesInEnvelope = 64;
+constexpr size_t kMaxUnansweredPings = 4 * kMaxPools;
 
 }  // namespace
 
@@ -71,11 +72,12 @@ void Link::Beat() {
     Fail(absl::UnavailableError(absl::StrCat("no sign of life for ", ToString(limit))));
     return;
   }
-  if (admitted_) Ping([] {});
   heartbeat_.Start(limit / kBeatsOfSilence, [this] { Beat(); });
+  if (admitted_) Ping([] {});
 }
 
 void Link::Ping(absl::AnyInvocable<void()> alive) {
+  if (pings_.size() == kMaxUnansweredPings) return Fail(Violation("it talks, but never answers"));
   Post().mutable_ping();
   pings_.push_back(std::move(alive));
 }

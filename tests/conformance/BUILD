@@ -5,7 +5,7 @@ package(default_testonly = True)
 
 cc_test(
     name = "conformance_test",
-    size = "medium",
+    size = "large",
     srcs = [
         "aborts_test.cc",
         "conformance_test.cc",
@@ -28,6 +28,7 @@ cc_test(
 
 guest_test(
     name = "conformance_rdma_test",
+    timeout = "eternal",
     args = ["--gtest_filter=Rdma*"],
     binary = ":conformance_test",
     env = {

@@ -109,12 +109,21 @@ class Rank {
     return {Code::kInternal, "nothing arrives"};
   }
 
+  Status operator()(AwaitContents) {
+    if (Eventually([&] { return cache_->HasAllArrived(); })) return {};
+    return {Code::kInternal, "something does not arrive"};
+  }
+
   Status operator()(const AwaitEnd& command) { return End(TransferOf(command.request)); }
 
-  Status operator()(const CancelAndOverwrite& command) {
+  Status operator()(const Cancel& command) {
     const Transfer& transfer = TransferOf(command.request);
     transfer.Cancel();
-    Status result = End(transfer);
+    return End(transfer);
+  }
+
+  Status operator()(const CancelAndOverwrite& command) {
+    Status result = (*this)(Cancel{command.request});
     cache_->Fill(0x77);
     return result;
   }

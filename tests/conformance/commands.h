@@ -110,9 +110,14 @@ struct Take {
 struct AwaitFirstRow {
   Request request;
 };
+// Until the pool holds what was computed.
+struct AwaitContents {};
 
-// These two answer with the transfer's result.
+// These three answer with the transfer's result.
 struct AwaitEnd {
+  Request request;
+};
+struct Cancel {
   Request request;
 };
 struct CancelAndOverwrite {
@@ -127,10 +132,10 @@ struct DamageNextChunk {};
 
 struct MeasureUsage {};
 
-using Command =
-    std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store, StoreOnHeldStream,
-                 ReleaseStream, Fill, Check, Offer, Attach, Reject, Connect, Take, AwaitFirstRow,
-                 AwaitEnd, CancelAndOverwrite, DamageFirstRow, DamageNextChunk, MeasureUsage>;
+using Command = std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store,
+                             StoreOnHeldStream, ReleaseStream, Fill, Check, Offer, Attach, Reject,
+                             Connect, Take, AwaitFirstRow, AwaitContents, Cancel, AwaitEnd,
+                             CancelAndOverwrite, DamageFirstRow, DamageNextChunk, MeasureUsage>;
 
 struct Answer {
   Code code = Code::kOk;

@@ -14,7 +14,7 @@ TEST_P(Conformance, MovesTheSelectedBytesAndNoOthers) {
   Move(prefill, decode, *decode.agent.Connect(prefill.address()), {1, LongRequest()});
 }
 
-TEST_P(Conformance, JoinsTwoRanksIntoOne) {
+TEST_P(Conformance, Case8JoinsTwoRanksIntoOne) {
   const Request request{1, 333};
   Child& first = StartPrefill({.tp = 2});
   Child& second = StartPrefill({.tp = 2}, {.rank = 1, .leader = Text(first.address())});
@@ -30,7 +30,7 @@ TEST_P(Conformance, JoinsTwoRanksIntoOne) {
   for (Child* rank : {&first, &second}) rank->Do(AwaitEnd{request});
 }
 
-TEST_P(Conformance, SplitsOneRankIntoTwo) {
+TEST_P(Conformance, Case8SplitsOneRankIntoTwo) {
   const Request request{1, 333};
   const Shape half{.tp = 2, .page_size = 5, .format = Text("page-first")};
   Child& prefill = StartPrefill({});
@@ -44,6 +44,26 @@ TEST_P(Conformance, SplitsOneRankIntoTwo) {
     EXPECT_TRUE(decode.cache->IsAsExpected());
   }
   prefill.Do(AwaitEnd{request});
+}
+
+TEST_P(Conformance, Case9And10MovesExactlyTheSelectedRowsAtUnalignedBases) {
+  // Host memory of the caller's cannot be mapped.
+  const auto own = [](Backing backing) {
+    return backing == Backing::kDevice ? Backing::kOwnDevice : Backing::kOwnHost;
+  };
+  if (setting_.path != Path::kMapped || setting_.from != Backing::kHost) {
+    setting_.from = own(setting_.from);
+  }
+  setting_.to = own(setting_.to);
+  Child& prefill = StartPrefill({});
+  Decode& decode = StartDecode({.page_size = 7});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  for (const Request& request : {Request{1, 96, 37}, Request{2, 50, 50}, Request{3, 1}}) {
+    const Request whole{request.id, request.tokens};
+    prefill.Do(Compute{whole}, Store{}, Offer{whole});
+    ASSERT_NO_FATAL_FAILURE(Finish(decode, decode.Receive(peer, request), request));
+    EXPECT_TRUE(decode.cache->IsAsExpected()) << request.key();
+  }
 }
 
 TEST_P(Conformance, EndsRequestsInTheOrderThatTheyBecomeReady) {

@@ -29,9 +29,7 @@ class Damage : public Conformance {
     prefill.Freeze();
     decode.Thaw();
 
-    decode.Do(Compute{request});
-    EXPECT_TRUE(Eventually([&] { return decode.Ask(Check{}).ok(); }));
-    decode.Do(DamageFirstRow{request});
+    decode.Do(Compute{request}, AwaitContents{}, DamageFirstRow{request});
     prefill.Thaw();
   }
 

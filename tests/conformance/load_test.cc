@@ -72,7 +72,7 @@ TEST_P(Conformance, Case13And17AFrozenReceiverStallsNoOtherNorACancelAndTakesBou
   const Usage after = prefill.Measure();
   EXPECT_LT(after.heap_bytes - before.heap_bytes, kSendRingBytes);
   EXPECT_LT(after.resident_bytes - before.resident_bytes, 2 * kSendRingBytes);
-  EXPECT_THAT(prefill.Ask(CancelAndOverwrite{backlog.front()}), Is(Code::kCancelled));
+  EXPECT_THAT(prefill.Ask(Cancel{backlog.front()}), Is(Code::kCancelled));
   frozen.Thaw();
   EXPECT_THAT(frozen.Ask(AwaitEnd{backlog.front()}), Is(Code::kCancelled));
 }

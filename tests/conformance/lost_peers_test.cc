@@ -11,7 +11,10 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-seconds KillLimit(const Setting& setting) { return setting.rdma() ? kPatience : seconds(1); }
+// An emulator or a sanitizer is not held to the promise.
+seconds KillLimit(const Setting& setting) {
+  return setting.rdma() || kSanitized ? kPatience : seconds(1);
+}
 
 TEST_P(Conformance, Case12And14And19AKilledSenderIsOutlivedAndFoundAgainAfterARestart) {
   Child& doomed = StartPrefill(RoomForLongRequest());
@@ -31,6 +34,7 @@ TEST_P(Conformance, Case12And14And19AKilledSenderIsOutlivedAndFoundAgainAfterARe
   ASSERT_THAT(EndWithin(KillLimit(setting_), waiting), Is(Code::kDataLoss, "lost"));
   EXPECT_TRUE(Eventually([&] { return Usage::OfThisProcess().mapped_pools == mapped_pools; }));
   decode.cache->Fill(0x33);
+  ShowOrderToSanitizer(healthy_peer);
   healthy.Do(Offer{elsewhere});
   ASSERT_NO_FATAL_FAILURE(Finish(decode, unaffected, elsewhere));
 
@@ -101,6 +105,7 @@ TEST_P(Conformance, Case13AFrozenSenderIsGivenUpAndStallsNoOther) {
   frozen.Freeze();
   ASSERT_THAT(End(interrupted), Is(Code::kDataLoss, "no sign of life"));
   decode.cache->Fill(0x33);
+  ShowOrderToSanitizer(healthy_peer);
   healthy.Do(Offer{elsewhere});
   ASSERT_NO_FATAL_FAILURE(Finish(decode, unaffected, elsewhere));
 

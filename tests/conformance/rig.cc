@@ -82,7 +82,8 @@ Child& Rig::StartDecodeChild(const Shape& shape, const Child& prefill, StartAgen
 
 std::chrono::milliseconds Rig::ShortSilence() const {
   // Connecting NCCL holds up other calls to CUDA.
-  return std::chrono::milliseconds(setting_.rdma() || setting_.path == Path::kNccl ? 4000 : 1500);
+  const bool slow = kSanitized || setting_.rdma() || setting_.path == Path::kNccl;
+  return std::chrono::milliseconds(slow ? 4000 : 1500);
 }
 
 void Rig::Finish(Decode& decode, const Transfer& receive, const Request& request) {
@@ -90,7 +91,9 @@ void Rig::Finish(Decode& decode, const Transfer& receive, const Request& request
   EXPECT_EQ(receive.key(), request.key());
   EXPECT_EQ(receive.attachment(), request.attachment());
   const TransferStats stats = receive.stats();
-  EXPECT_EQ(stats.bytes, decode.cache->pool().layout().RequestBytes(request.tokens));
+  const Layout& layout = decode.cache->pool().layout();
+  EXPECT_EQ(stats.bytes,
+            layout.RequestBytes(request.tokens) - request.prefix * layout.BytesPerToken());
   int64_t by_paths = 0;
   for (const PathStats& path : stats.paths) {
     if (setting_.path != Path::kAuto) {
@@ -108,6 +111,7 @@ void Rig::Move(Child& prefill, Decode& decode, const Peer& peer, const Request& 
   ASSERT_NO_FATAL_FAILURE(Finish(decode, decode.Receive(peer, request), request));
   prefill.Do(AwaitEnd{request});
   EXPECT_TRUE(decode.cache->IsAsExpected());
+  ShowOrderToSanitizer(peer);
 }
 
 void Rig::Move(Child& prefill, Child& decode, const Request& request) {

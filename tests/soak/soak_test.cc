@@ -102,8 +102,9 @@ class Soak : public testing::Test {
 
   // The victim, if any, comes back on its port while the others are still at the round.
   void Play(Seat* victim) {
-    SCOPED_TRACE(testing::Message() << "in round " << ++round_.number << ", which kills "
-                                    << (victim != nullptr ? victim->name : "nobody"));
+    SCOPED_TRACE(testing::Message()
+                 << "with seed " << round_.seed << " in round " << ++round_.number
+                 << ", which kills " << (victim != nullptr ? victim->name : "nobody"));
     round_.has_death = victim != nullptr;
     for (Seat& seat : seats_) ASSERT_NO_FATAL_FAILURE(seat.Begin({round_, &seat == victim}));
     if (victim != nullptr) {

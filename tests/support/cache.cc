@@ -170,4 +170,6 @@ bool Cache::HasBegunToArrive(const Request& request) {
   return !std::equal(actual.begin(), actual.end(), InImage(row));
 }
 
+bool Cache::HasAllArrived() const { return IsAsExpected(); }
+
 }  // namespace kvhaul::test

@@ -72,8 +72,10 @@ class Cache {
 
   testing::AssertionResult IsAsExpected() const;
   char* FirstRow(const Request& request);
-  // Whether the request's first row differs from the image.
+  // These two may look while bytes land: whether the request's first row differs from the image,
+  // and whether nothing does.
   bool HasBegunToArrive(const Request& request);
+  bool HasAllArrived() const;
 
  private:
   Pool MakePool(Agent& agent, const Layout& layout, Backing backing, const PoolOptions& options);

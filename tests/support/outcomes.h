@@ -22,6 +22,12 @@ inline void PrintTo(const PathStats& stats, std::ostream* out) {
 
 namespace test {
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 // Only a hang takes this long.
 inline constexpr std::chrono::seconds kPatience(30);
 // How long a test watches for something that must not happen.
