@@ -71,6 +71,7 @@ class Rank {
 
   Status operator()(Check) {
     const testing::AssertionResult result = cache_->IsAsExpected();
+    if (peer_) ShowOrderToSanitizer(*peer_);
     return result ? Status() : Status(Code::kDataLoss, result.message());
   }
 

@@ -27,10 +27,6 @@ struct Decode {
   std::optional<Cache> cache;
 };
 
-// For a test that has used a pool while a receive waits for a child's send. That the bytes come
-// later follows from the child's messages, but ThreadSanitizer sees only calls to the agent.
-inline void ShowOrderToSanitizer(const Peer& peer) { EXPECT_THAT(peer.Wait(), IsOk()); }
-
 class Rig : public testing::Test {
  protected:
   // Skips the test if this machine lacks what the setting needs.

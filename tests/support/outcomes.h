@@ -55,6 +55,10 @@ bool Eventually(auto condition) {
 
 MATCHER(IsOk, "is OK") { return arg.ok(); }
 
+// For a test that has used a pool while a receive waits for another process. That the bytes come
+// later follows from the test's messages, but ThreadSanitizer sees only calls to the agent.
+inline void ShowOrderToSanitizer(const Peer& peer) { EXPECT_THAT(peer.Wait(), IsOk()); }
+
 // The message must contain every phrase.
 template <typename... Phrases>
 testing::Matcher<Status> Is(Code code, const Phrases&... phrases) {
