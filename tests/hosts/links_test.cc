@@ -12,7 +12,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-const std::string kOnHost = "tests/hosts/on_host.sh";
+constexpr char kOnHost[] = "tests/hosts/on_host.sh";
 
 // Rules of the prefill host's firewall, for as long as this lives.
 class Firewall {
@@ -23,7 +23,7 @@ class Firewall {
  private:
   static void Nft(const std::string& command) {
     // NOLINTNEXTLINE(bugprone-command-processor)
-    EXPECT_EQ(std::system((kOnHost + " prefill nft '" + command + "'").c_str()), 0) << command;
+    EXPECT_EQ(std::system((kOnHost + (" prefill nft '" + command) + "'").c_str()), 0) << command;
   }
 };
 

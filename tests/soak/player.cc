@@ -33,8 +33,8 @@ class Player {
   Report Play(const Turn& turn) {
     round_ = turn.round;
     report_ = {};
-    std::seed_seq seed{round_.seed, uint64_t(round_.number), uint64_t{role_.sends},
-                       uint64_t{role_.instance}, uint64_t(role_.agent.rank)};
+    std::seed_seq seed{round_.seed, static_cast<uint64_t>(round_.number), uint64_t{role_.sends},
+                       uint64_t{role_.instance}, static_cast<uint64_t>(role_.agent.rank)};
     random_.seed(seed);
     const std::vector<Step> steps = Script();
     const size_t fatal_step = turn.dies ? random_() % steps.size() : steps.size();

@@ -62,6 +62,7 @@ class Soak : public testing::Test {
  public:
   Soak(Setting setting, Size size) : setting_(std::move(setting)), size_(size) {}
 
+ protected:
   void SetUp() override {
     if (const std::string lack = setting_.Obstacle(); !lack.empty()) GTEST_SKIP() << lack;
     Seat& prefill = Add("the steady prefill", true, kSteady, Round::ShapeOf(1, 8));
@@ -75,6 +76,7 @@ class Soak : public testing::Test {
               .prefills = {prefill.role.agent.listen, leader.role.agent.listen}};
   }
 
+ private:
   void TestBody() override {
     ASSERT_NO_FATAL_FAILURE(Warm());
     const std::array before = {steady_[0]->report.usage, steady_[1]->report.usage};
@@ -86,7 +88,6 @@ class Soak : public testing::Test {
     for (size_t i = 0; i < steady_.size(); ++i) Judge(*steady_[i], before[i]);
   }
 
- private:
   Seat& Add(const std::string& name, bool sends, Instance instance, const Shape& shape,
             StartAgent agent = {}) {
     agent.instance = Text(std::string(sends ? "prefill-" : "decode-") + std::to_string(instance));
