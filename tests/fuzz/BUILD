@@ -18,6 +18,7 @@ cc_test(
         "//cli/bench:trace",
         "//engine",
         "//tests/engine/layout:models",
+        "//tests/support:dice",
         "@conda//:absl",
         "@conda//:gtest",
         "@conda//:json",

@@ -41,7 +41,7 @@ void Mutate(Dice& dice, Json& object) {
   Json& value = SomeMember(dice, object);
   const Json others[] = {nullptr, true, "8", 2.5, Json::array(), Json::object(), {value, value}};
   if (value.is_number_integer() && dice.Below(4) != 0) {
-    value = dice.Awkward(value.get<int64_t>());
+    value = Awkward(dice, value.get<int64_t>());
   } else if (value.is_array() && !value.empty() && dice.Below(2) == 0) {
     Mutate(dice, value);
   } else {
@@ -61,7 +61,7 @@ TEST(Fuzz, Configs) {
     if (dice.Below(4) == 0) config.update(SomeConfig(dice));
     for (size_t left = dice.Below(3); left > 0; --left) Mutate(dice, config);
     std::string text = (dice.Below(4) == 0 ? Json{{"text_config", config}} : config).dump();
-    while (dice.Below(3) == 0) dice.Garble(text);
+    while (dice.Below(3) == 0) Garble(dice, text);
     SCOPED_TRACE(text);
 
     const Result<Model> model = Model::FromConfig(text);
@@ -85,7 +85,7 @@ TEST(Fuzz, Traces) {
       if (dice.Below(3) == 0) Mutate(dice, request);
       absl::StrAppend(&text, request.dump(), "\n");
     }
-    while (dice.Below(2) == 0) dice.Garble(text);
+    while (dice.Below(2) == 0) Garble(dice, text);
     SCOPED_TRACE(text);
 
     std::istringstream trace(text);

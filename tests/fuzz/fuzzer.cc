@@ -12,15 +12,15 @@ ABSL_FLAG(uint64_t, cases, 20000, "How many each fuzzer runs");
 
 namespace kvhaul::test {
 
-int64_t Dice::Awkward(int64_t usual) {
-  const uint64_t near = Below(3) - 1;
-  const std::array<uint64_t, 5> choices = {usual + near, uint64_t{2} * usual, Below(10) - 1,
-                                           (uint64_t{1} << Below(64)) + near,
-                                           -(uint64_t{1} << Below(64))};
-  return Among(choices);
+int64_t Awkward(Dice& dice, int64_t usual) {
+  const uint64_t near = dice.Below(3) - 1;
+  const std::array<uint64_t, 5> choices = {
+      usual + near, uint64_t{2} * usual, static_cast<uint64_t>(dice.Below(10) - 1),
+      (uint64_t{1} << dice.Below(64)) + near, -(uint64_t{1} << dice.Below(64))};
+  return dice.Among(choices);
 }
 
-void Dice::Garble(std::string& text) {
+void Garble(Dice& dice, std::string& text) {
   static constexpr std::string_view kWords[] = {"{",       "}",
                                                 "[",       "]",
                                                 "\"",      "\\",
@@ -32,22 +32,22 @@ void Dice::Garble(std::string& text) {
                                                 "\\ud800", "\xef\xbb\xbf",
                                                 "\xff",    "99999999999999999999"};
   if (text.empty()) return;
-  const size_t at = Below(text.size());
-  switch (Below(5)) {
+  const size_t at = dice.Below(text.size());
+  switch (dice.Below(5)) {
     case 0:
-      text[at] = static_cast<char>(text[at] ^ 1 << Below(8));
+      text[at] = static_cast<char>(text[at] ^ 1 << dice.Below(8));
       break;
     case 1:
-      text.erase(at, Below(2) == 0 ? 1 + Below(8) : std::string::npos);
+      text.erase(at, dice.Below(2) == 0 ? 1 + dice.Below(8) : std::string::npos);
       break;
     case 2:
-      text.insert(at, text.substr(Below(text.size()), Below(64)));
+      text.insert(at, text.substr(dice.Below(text.size()), dice.Below(64)));
       break;
     case 3:
-      text.insert(at, Below(2000), text[at]);
+      text.insert(at, dice.Below(2000), text[at]);
       break;
     default:
-      text.insert(at, Among(kWords));
+      text.insert(at, dice.Among(kWords));
   }
 }
 

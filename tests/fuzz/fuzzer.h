@@ -4,27 +4,17 @@
 #define KVHAUL_TESTS_FUZZ_FUZZER_H_
 
 #include <cstdint>
-#include <random>
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "tests/support/dice.h"
 
 namespace kvhaul::test {
 
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : engine_(seed) {}
-
-  size_t Below(size_t limit) { return engine_() % limit; }
-  auto& Among(auto& items) { return items[Below(std::size(items))]; }
-  // A number near `usual`, a small one, or one at the edge of some type or limit.
-  int64_t Awkward(int64_t usual);
-  // Flips, drops, repeats or inserts some bytes.
-  void Garble(std::string& text);
-
- private:
-  std::mt19937_64 engine_;
-};
+// A number near `usual`, a small one, or one at the edge of some type or limit.
+int64_t Awkward(Dice& dice, int64_t usual);
+// Flips, drops, repeats or inserts some bytes.
+void Garble(Dice& dice, std::string& text);
 
 // Runs the cases of --seed and --cases. `run` returns whether its input was accepted, and a long
 // run must have some of each kind.

@@ -15,7 +15,7 @@ constexpr int64_t kLargestPool = 1 << 20;  // Of those that are allocated.
 
 void Bend(Dice& dice, auto&... numbers) {
   size_t chosen = dice.Below(sizeof...(numbers));
-  ((numbers = chosen-- == 0 ? dice.Awkward(numbers) : numbers), ...);
+  ((numbers = chosen-- == 0 ? Awkward(dice, numbers) : numbers), ...);
 }
 
 Result<Layout> SomeLayout(Dice& dice, const Model& model) {

@@ -13,14 +13,16 @@ cc_library(
         "world.cc",
     ],
     hdrs = [
-        "dice.h",
         "memory.h",
         "message_kinds.h",
         "network.h",
         "process.h",
         "world.h",
     ],
-    deps = ["//engine/protocol"],
+    deps = [
+        "//engine/protocol",
+        "//tests/support:dice",
+    ],
 )
 
 # The serving engines that live in it, and the judge of their transfers.

@@ -9,9 +9,11 @@
 #include "kvhaul/layout.h"
 #include "kvhaul/pool.h"
 #include "kvhaul/transfer.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 
 namespace kvhaul::simulation {
+
+using test::Dice;
 
 // Shorter than in production, since idle time costs heartbeats, but far above every delay.
 inline constexpr std::chrono::milliseconds kSilenceLimit(1200);

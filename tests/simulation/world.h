@@ -11,12 +11,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "engine/protocol/io.h"
-#include "tests/simulation/dice.h"
+#include "tests/support/dice.h"
 
 namespace kvhaul::simulation {
 
 using engine::Duration;
 using engine::Time;
+using test::Dice;
 using Task = absl::AnyInvocable<void()>;
 
 // How often each thing of note has happened.

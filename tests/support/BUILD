@@ -59,3 +59,8 @@ cc_library(
     srcs = ["usage.cc"],
     hdrs = ["usage.h"],
 )
+
+cc_library(
+    name = "dice",
+    hdrs = ["dice.h"],
+)

@@ -1,5 +1,5 @@
-#ifndef KVHAUL_TESTS_SIMULATION_DICE_H_
-#define KVHAUL_TESTS_SIMULATION_DICE_H_
+#ifndef KVHAUL_TESTS_SUPPORT_DICE_H_
+#define KVHAUL_TESTS_SUPPORT_DICE_H_
 
 #include <chrono>
 #include <cstdint>
@@ -7,7 +7,7 @@
 #include <iterator>
 #include <random>
 
-namespace kvhaul::simulation {
+namespace kvhaul::test {
 
 // Uses none of the standard distributions, whose results differ between libraries.
 class Dice {
@@ -34,6 +34,6 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-}  // namespace kvhaul::simulation
+}  // namespace kvhaul::test
 
-#endif  // KVHAUL_TESTS_SIMULATION_DICE_H_
+#endif  // KVHAUL_TESTS_SUPPORT_DICE_H_
