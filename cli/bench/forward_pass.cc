@@ -1,5 +1,6 @@
 #include "cli/bench/forward_pass.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -8,10 +9,21 @@
 
 namespace kvhaul::cli {
 
+int LayersOfPass(const Layout& layout) {
+  if (layout.last_stage) return layout.layers;
+  int end = 1;
+  for (const Group& group : layout.groups) {
+    for (const Field& field : group.fields) {
+      if (!field.planes.empty()) end = std::max(end, field.planes.back().layer + 1);
+    }
+  }
+  return end;
+}
+
 Result<ForwardPass> ForwardPass::Create(Agent& agent, const Pool& pool,
                                         std::chrono::nanoseconds time, bool spin) {
   KVHAUL_ASSIGN_OR_RETURN(Publisher publisher, agent.NewPublisher(pool));
-  ForwardPass pass(std::move(publisher), pool.layout().layers, time, spin);
+  ForwardPass pass(std::move(publisher), pool.layout(), time, spin);
   if (pool.memory() != Memory::kHost) {
     KVHAUL_ASSIGN_OR_RETURN(pass.stream_, NewStream());
   }
@@ -19,8 +31,12 @@ Result<ForwardPass> ForwardPass::Create(Agent& agent, const Pool& pool,
   return pass;
 }
 
-ForwardPass::ForwardPass(Publisher publisher, int layers, std::chrono::nanoseconds time, bool spin)
-    : publisher_(std::move(publisher)), layers_(layers), layer_time_(time / layers), spin_(spin) {}
+ForwardPass::ForwardPass(Publisher publisher, const Layout& layout, std::chrono::nanoseconds time,
+                         bool spin)
+    : publisher_(std::move(publisher)),
+      layers_(LayersOfPass(layout)),
+      layer_time_(time / layout.layers),
+      spin_(spin) {}
 
 Result<Interval> ForwardPass::Run(const Publisher::Entry& request, std::vector<int64_t>& call_ns) {
   Interval pass = {.start_ns = NowNs()};

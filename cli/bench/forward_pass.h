@@ -11,6 +11,9 @@
 
 namespace kvhaul::cli {
 
+// A stage waits out the layers before its own, and is done after its last one.
+int LayersOfPass(const Layout& layout);
+
 // The model of --prefill-time: it spends an equal time on each layer, and then publishes it.
 class ForwardPass {
  public:
@@ -22,7 +25,7 @@ class ForwardPass {
   Result<Interval> Run(const Publisher::Entry& request, std::vector<int64_t>& call_ns);
 
  private:
-  ForwardPass(Publisher publisher, int layers, std::chrono::nanoseconds time, bool spin);
+  ForwardPass(Publisher publisher, const Layout& layout, std::chrono::nanoseconds time, bool spin);
 
   Status Publish(int layer, std::vector<int64_t>& call_ns);
   // Both give the moment at which the last layer was finished.

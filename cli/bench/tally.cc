@@ -59,7 +59,8 @@ void Tally::AddRound(std::span<const RankOutcome> ranks, const PrefillOutcome& p
       bytes_ += request.bytes;
       if (!prefill.passes.empty()) {
         request.start_ns = prefill.passes[i].start_ns;  // Until then it only waited its turn.
-        exposed_ns_.push_back(request.end_ns - prefill.passes[i].end_ns);
+        // A receive waits neither for a layer with no cache nor for a replica that it does not use.
+        exposed_ns_.push_back(std::max<int64_t>(request.end_ns - prefill.passes[i].end_ns, 0));
       }
       latencies_ns_.push_back(request.end_ns - request.start_ns);
     } else if (failed_++ == 0) {

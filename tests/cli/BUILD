@@ -15,6 +15,7 @@ cc_test(
         "//cli:side",
         "//cli/bench:address",
         "//cli/bench:check",
+        "//cli/bench:forward_pass",
         "//cli/bench:placement",
         "//cli/bench:schedule",
         "//cli/bench:tally",

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/bench/forward_pass.h"
 #include "cli/bench/placement.h"
 #include "cli/bench/schedule.h"
 #include "cli/bench/tally.h"
@@ -122,6 +123,23 @@ TEST(TallyTest, OneRankFailsARequestAndALostPeerFailsTheRest) {
   tally.Abandon(10, "lost");
   EXPECT_EQ(tally.requests(), 10);
   EXPECT_EQ(tally.failed(), 9);
+}
+
+TEST(TallyTest, ExposedTimeFollowsTheLastLayerAndIsNeverNegative) {
+  for (const auto& [pass_end_ms, exposed_ms] : {std::pair(17, 3), std::pair(21, 0)}) {
+    Tally tally;
+    tally.AddRound(std::vector<RankOutcome>{{.receipts = {{0, 20 * kMs, 1000}}}},
+                   {.passes = {{kMs, pass_end_ms * kMs}}});
+    EXPECT_DOUBLE_EQ(tally.exposed_ms(), exposed_ms);
+  }
+}
+
+TEST(ForwardPassTest, AStageIsDoneAfterItsOwnLayers) {
+  Model model = EightHeads();
+  model.layers = 6;
+  model.attention[0].layers = {0, 2, 4};
+  EXPECT_EQ(LayersOfPass(*Layout::ForModel(model, {.pp = 2, .rank = 0})), 3);
+  EXPECT_EQ(LayersOfPass(*Layout::ForModel(model, {.pp = 2, .rank = 1})), 6);
 }
 
 }  // namespace
