@@ -18,3 +18,12 @@ cc_binary(
     srcs = ["custom_layout.cc"],
     deps = ["//engine"],
 )
+
+cc_binary(
+    name = "offload",
+    srcs = ["offload.cc"],
+    deps = [
+        "//engine",
+        "@conda//:cudart",
+    ],
+)

@@ -32,6 +32,7 @@ cc_library(
     srcs = ["pack.cc"],
     hdrs = [
         "launch.h",
+        "lookup.h",
         "pack.h",
     ],
     deps = [":box"],
@@ -42,6 +43,16 @@ cuda_library(
     srcs = ["copy_cuda.cu"],
     hdrs = ["copy_cuda.h"],
     deps = [":pack"],
+)
+
+cc_library(
+    name = "copy_engine",
+    srcs = ["copy_engine.cc"],
+    hdrs = ["copy_engine.h"],
+    deps = [
+        ":box",
+        "@conda//:cudart",
+    ],
 )
 
 cuda_library(

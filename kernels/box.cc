@@ -23,6 +23,18 @@ Box Box::Rows(int64_t first, int64_t count) const {
   return part;
 }
 
+Side Box::Dense(uintptr_t base) const {
+  Side side{.base = base};
+  int64_t stride = run_bytes;
+  for (int d = kMaxDims - 1; d >= 0; --d) {
+    side.strides[d] = stride;
+    stride *= dims[d];
+  }
+  side.row_stride = stride;
+  side.plane_stride = stride * rows;
+  return side;
+}
+
 Box Box::Coalesced() const {
   Box box = *this;
   for (int pass = 0; pass < kMaxDims; ++pass) {

@@ -23,6 +23,7 @@ struct Side {
   // slot. Without a table, rows follow one another at row_stride.
   const int32_t* table = nullptr;
   bool by_slot = false;
+  bool looked_up = false;  // Its table is on the GPU instead: see lookup.h.
   int32_t page_rows = 1;
   int64_t first_row = 0;
   int64_t page_stride = 0;
@@ -57,6 +58,9 @@ struct Box {
 
   Box Planes(int64_t first, int64_t count) const;
   Box Rows(int64_t first, int64_t count) const;
+
+  // A side on which the box lies without gaps, from `base`.
+  Side Dense(uintptr_t base) const;
 
   // The same copy, with every dimension that continues the run on both sides folded into it.
   Box Coalesced() const;

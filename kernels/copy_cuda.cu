@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <type_traits>
 #include <utility>
 
 #include "kernels/copy_cuda.h"
@@ -70,10 +71,13 @@ struct Tally {
   Checksum sum;
 };
 
+struct NoLookups {};
+
 // With a tally, it sums the units on their way through the registers.
-template <typename Unit, typename... Tallies>
+template <typename Unit, typename Tables, typename... Tallies>
 __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* words, uint32_t tile,
-                                         Tallies&... tally) {
+                                         const Tables& lookups, Tallies&... tally) {
+  constexpr bool kLooksUp = std::is_same_v<Tables, Lookups>;
   const uint32_t lane = threadIdx.x % kWarpSize;
   const Divisor run_units = box.run_units;
   uint32_t first_run = tile * box.tile_units;
@@ -83,8 +87,13 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
   // Lanes past the tile's last run repeat that one, so they stay within the tables.
   const uint32_t last_run = run_units.Divide(skipped + units - 1);
   const RunIndex index = Decompose(box, first_run + min(lane, last_run));
-  const uintptr_t src_run = Locate(box.src, words, index);
-  const uintptr_t dst_run = Locate(box.dst, words, index);
+  uintptr_t src_run = Locate(box.src, words, index);
+  uintptr_t dst_run = Locate(box.dst, words, index);
+  if constexpr (kLooksUp) lookups.Apply(box, index.row, src_run, dst_run);
+  const auto is_copied = [&](uint32_t step, const Unit* at) {
+    return step * kWarpSize + lane < units &&
+           !(kLooksUp && IsSkipped(reinterpret_cast<uintptr_t>(at)));
+  };
 
   const auto unit_at = [&](uintptr_t run_address, uint32_t step) {
     uint32_t run = skipped + step * kWarpSize + lane;
@@ -96,12 +105,12 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
   for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
     const Unit* from = unit_at(src_run, step);
     // Left unset, a value would stay live across tiles and spill.
-    values[step] = step * kWarpSize + lane < units ? __ldcs(from) : Unit{};
+    values[step] = is_copied(step, from) ? __ldcs(from) : Unit{};
   }
 #pragma unroll
   for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
     Unit* to = unit_at(dst_run, step);
-    if (step * kWarpSize + lane < units) __stcs(to, values[step]);
+    if (is_copied(step, to)) __stcs(to, values[step]);
     // A unit past the end is 0, and adds nothing.
     (tally.Add(reinterpret_cast<uintptr_t>(tally.packed.is_source ? unit_at(src_run, step) : to) -
                    tally.packed.slot,
@@ -110,9 +119,9 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
   }
 }
 
-template <typename... Tallies>
+template <typename Tables, typename... Tallies>
 __device__ __forceinline__ void CopyTiles(const LaunchHead& head, const uint32_t* words,
-                                          Tallies&... tally) {
+                                          const Tables& lookups, Tallies&... tally) {
   const uint32_t warps_in_block = blockDim.x / kWarpSize;
   // The shuffle shows the compiler that all lanes agree.
   const uint32_t warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
@@ -123,15 +132,15 @@ __device__ __forceinline__ void CopyTiles(const LaunchHead& head, const uint32_t
     const PackedBox& box = head.boxes[b];
     const uint32_t own_tile = tile - box.first_tile;
     if (box.unit_bytes == 16) {
-      CopyTile<uint4>(box, words, own_tile, tally...);
+      CopyTile<uint4>(box, words, own_tile, lookups, tally...);
     } else if (box.unit_bytes == 8) {
-      CopyTile<uint2>(box, words, own_tile, tally...);
+      CopyTile<uint2>(box, words, own_tile, lookups, tally...);
     } else if (box.unit_bytes == 4) {
-      CopyTile<uint32_t>(box, words, own_tile, tally...);
+      CopyTile<uint32_t>(box, words, own_tile, lookups, tally...);
     } else if (box.unit_bytes == 2) {
-      CopyTile<uint16_t>(box, words, own_tile, tally...);
+      CopyTile<uint16_t>(box, words, own_tile, lookups, tally...);
     } else {
-      CopyTile<uint8_t>(box, words, own_tile, tally...);
+      CopyTile<uint8_t>(box, words, own_tile, lookups, tally...);
     }
   }
 }
@@ -162,8 +171,15 @@ template <typename Arguments>
 __global__ void __launch_bounds__(kThreadsUnderQuota, 1)
     CopyKernel(const __grid_constant__ Arguments arguments) {
   LetNextLaunchStart();
-  CopyTiles(arguments.head, arguments.words);
+  CopyTiles(arguments.head, arguments.words, NoLookups{});
   if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) OutlastPreviousLaunch();
+}
+
+template <typename Arguments>
+__global__ void __launch_bounds__(kThreadsUnderQuota, 1)
+    LookUpAndCopyKernel(const __grid_constant__ Arguments arguments,
+                        const __grid_constant__ Lookups lookups) {
+  CopyTiles(arguments.head, arguments.words, lookups);
 }
 
 template <typename Arguments>
@@ -171,7 +187,7 @@ __global__ void __launch_bounds__(kThreads)
     CopyAndSumKernel(const __grid_constant__ Arguments arguments, const Summing summing) {
   __shared__ uint64_t of_warp[kThreads / kWarpSize];
   Tally tally{summing.packed};
-  CopyTiles(arguments.head, arguments.words, tally);
+  CopyTiles(arguments.head, arguments.words, NoLookups{}, tally);
   uint64_t sum = tally.sum.value();
   for (uint32_t gap = kWarpSize / 2; gap > 0; gap /= 2)
     sum += __shfl_down_sync(kAllLanes, sum, gap);
@@ -195,22 +211,30 @@ const void* KernelFor(uint32_t words, bool sums) {
                : reinterpret_cast<const void*>(CopyKernel<LargeLaunch>);
 }
 
+const void* LookupKernelFor(uint32_t words) {
+  static_assert(offsetof(LookupLaunch, words) == offsetof(LargeLaunch, words));
+  return words <= SmallLaunch::kWords
+             ? reinterpret_cast<const void*>(LookUpAndCopyKernel<SmallLaunch>)
+             : reinterpret_cast<const void*>(LookUpAndCopyKernel<LookupLaunch>);
+}
+
 uint32_t BlocksFor(const LargeLaunch& launch, uint32_t threads) {
   const uint32_t warps = threads / kWarpSize;
   return (launch.head.tiles + warps - 1) / warps;
 }
 
-cudaError_t Start(const LargeLaunch& launch, uint32_t words, cudaStream_t stream, int block_quota,
-                  bool overlap) {
+cudaError_t Start(const void* kernel, const LargeLaunch& launch, const Lookups* lookups,
+                  cudaStream_t stream, int block_quota, bool overlap) {
   const uint32_t threads = block_quota > 0 ? kThreadsUnderQuota : kThreads;
   uint32_t blocks = BlocksFor(launch, threads);
   if (block_quota > 0) blocks = std::min<uint32_t>(blocks, block_quota);
-  void* argument = const_cast<LargeLaunch*>(&launch);
+  std::array<void*, 2> arguments = {const_cast<LargeLaunch*>(&launch),
+                                    const_cast<Lookups*>(lookups)};
   cudaLaunchAttribute early = {};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config = {blocks, threads, 0, stream, &early, overlap ? 1U : 0U};
-  return cudaLaunchKernelExC(&config, KernelFor(words, false), &argument);
+  return cudaLaunchKernelExC(&config, kernel, arguments.data());
 }
 
 }  // namespace
@@ -221,8 +245,20 @@ cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block
   PackLaunches(boxes, [&](const LargeLaunch& launch, uint32_t words) {
     // Overlapping launches would exceed a quota.
     const bool overlap = !std::exchange(first, false) && block_quota == 0 && CanOverlapLaunches();
-    if (error == cudaSuccess) error = Start(launch, words, stream, block_quota, overlap);
+    if (error == cudaSuccess)
+      error = Start(KernelFor(words, false), launch, nullptr, stream, block_quota, overlap);
   });
+  return error;
+}
+
+cudaError_t CopyOnGpu(std::span<const Box> boxes, const Lookups& lookups, cudaStream_t stream,
+                      int block_quota) {
+  cudaError_t error = cudaSuccess;
+  const auto start = [&](const LargeLaunch& launch, uint32_t words) {
+    if (error != cudaSuccess) return;
+    error = Start(LookupKernelFor(words), launch, &lookups, stream, block_quota, /*overlap=*/false);
+  };
+  PackLaunches(boxes, start, LookupLaunch::kWords);
   return error;
 }
 
@@ -244,9 +280,10 @@ cudaError_t CopyAndSumOnGpu(std::span<const Box> boxes, Packed packed, BlockSums
 cudaError_t LoadGpuKernels() {
   cudaError_t error = cudaSuccess;
   for (const uint32_t words : {SmallLaunch::kWords, LargeLaunch::kWords}) {
-    for (const bool sums : {false, true}) {
+    for (const void* kernel :
+         {KernelFor(words, false), KernelFor(words, true), LookupKernelFor(words)}) {
       cudaFuncAttributes attributes;
-      if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, KernelFor(words, sums));
+      if (error == cudaSuccess) error = cudaFuncGetAttributes(&attributes, kernel);
     }
   }
   return error;

@@ -9,6 +9,7 @@
 
 #include "kernels/box.h"
 #include "kernels/checksum.h"
+#include "kernels/lookup.h"
 
 namespace kvhaul::kernels {
 
@@ -18,6 +19,10 @@ inline constexpr int kBlocksAcrossBus = 16;
 // Queues the copy on `stream`, between device or pinned memory. The boxes' tables may be freed as
 // soon as it returns. `block_quota` caps the thread blocks; 0 uses the whole GPU.
 cudaError_t CopyOnGpu(std::span<const Box> boxes, cudaStream_t stream, int block_quota = 0);
+
+// The same, for boxes whose slots or buffers are in tables on the GPU.
+cudaError_t CopyOnGpu(std::span<const Box> boxes, const Lookups& lookups, cudaStream_t stream,
+                      int block_quota = 0);
 
 // Where thread blocks leave their shares of a checksum. It lies in pinned memory, so reading it
 // takes no further copy.

@@ -38,6 +38,8 @@ struct Divisor {
   uint32_t value;
   uint32_t multiplier;
   uint32_t shift;
+
+  bool operator==(const Divisor&) const = default;
 };
 
 // A Side whose tables are positions in the launch's words, or kNoTable.

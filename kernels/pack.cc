@@ -10,8 +10,6 @@ namespace {
 
 constexpr int64_t kMaxUnits = int64_t{1} << 30;  // Of a packed box, so that Divisor is exact.
 constexpr int64_t kMaxPlanes = 128;
-// What remains for each side's page table, beside two tables of planes and some padding.
-constexpr int64_t kMaxEntries = (LargeLaunch::kWords - 4 * kMaxPlanes) / 2 - 4;
 
 int64_t RowsPerEntry(const Side& side) { return side.by_slot ? 1 : side.page_rows; }
 
@@ -38,7 +36,8 @@ int64_t UnitBytes(const Box& box) {
 
 class Packer {
  public:
-  explicit Packer(absl::FunctionRef<void(const LargeLaunch&, uint32_t)> launch) : launch_(launch) {
+  Packer(absl::FunctionRef<void(const LargeLaunch&, uint32_t)> launch, uint32_t max_words)
+      : launch_(launch), max_words_(max_words) {
     Reset();
   }
 
@@ -48,8 +47,10 @@ class Packer {
     const int64_t row_units = box.row_bytes() / unit_bytes;
     const int64_t planes = std::min({box.planes, kMaxPlanes, kMaxUnits / row_units});
     int64_t rows = kMaxUnits / row_units / planes;
+    // What remains for each side's page table, beside two tables of planes and some padding.
+    const int64_t max_entries = (max_words_ - 4 * kMaxPlanes) / 2 - 4;
     for (const Side* side : {&box.src, &box.dst}) {
-      if (side->table != nullptr) rows = std::min(rows, kMaxEntries * RowsPerEntry(*side));
+      if (side->table != nullptr) rows = std::min(rows, max_entries * RowsPerEntry(*side));
     }
     for (int64_t row = 0; row < box.rows; row += rows) {
       for (int64_t plane = 0; plane < box.planes; plane += planes) {
@@ -99,15 +100,17 @@ class Packer {
 
   PackedSide Pack(const Box& box, const Side& side) {
     const bool paged = side.table != nullptr;
+    const int64_t unpaged_row = side.looked_up ? side.first_row : 0;
     return {
-        .base = side.base + (paged ? 0 : side.RowOffset(0)),
+        .base = side.base + (paged || side.looked_up ? 0 : side.RowOffset(0)),
         .plane_stride = side.plane_stride,
         .page_stride = side.page_stride,
         .row_stride = side.row_stride,
         .strides = {side.strides[0], side.strides[1], side.strides[2]},
         .planes = Store(std::as_bytes(PlaneTable(box, side))),
         .table = Store(std::as_bytes(PageTable(box, side))),
-        .first_row = static_cast<uint32_t>(paged ? side.first_row % RowsPerEntry(side) : 0),
+        .first_row =
+            static_cast<uint32_t>(paged ? side.first_row % RowsPerEntry(side) : unpaged_row),
         .page_rows = Divisor::Of(side.page_rows),
         .by_slot = side.by_slot,
     };
@@ -122,7 +125,7 @@ class Packer {
       }
     }
     const uint32_t words = (table.size() + 7) / 8 * 2;
-    overflowed_ |= words_ + words > LargeLaunch::kWords;
+    overflowed_ |= words_ + words > max_words_;
     if (overflowed_) return PackedSide::kNoTable;
     std::memcpy(&arguments_.words[words_], table.data(), table.size());
     stored_.push_back({table, words_});
@@ -131,6 +134,7 @@ class Packer {
   }
 
   absl::FunctionRef<void(const LargeLaunch&, uint32_t)> launch_;
+  uint32_t max_words_;
   LargeLaunch arguments_;
   uint32_t words_;
   absl::InlinedVector<Stored, 4 * LaunchHead::kMaxBoxes> stored_;
@@ -140,8 +144,9 @@ class Packer {
 }  // namespace
 
 void PackLaunches(std::span<const Box> boxes,
-                  absl::FunctionRef<void(const LargeLaunch&, uint32_t words)> launch) {
-  Packer packer(launch);
+                  absl::FunctionRef<void(const LargeLaunch&, uint32_t words)> launch,
+                  uint32_t max_words) {
+  Packer packer(launch, max_words);
   for (const Box& box : boxes) {
     if (box.bytes() != 0) packer.Add(box.Coalesced());
   }

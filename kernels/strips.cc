@@ -59,13 +59,14 @@ std::vector<Segment> Segments(const Box& box) {
   return segments;
 }
 
+bool PlanesLieWithinPages(const Side& side) {
+  return side.planes == nullptr && side.table != nullptr && side.plane_stride < side.page_stride;
+}
+
 // Where a format keeps the layers of a page together, they are best walked within the page.
 bool PlanesLieWithinPages(const Box& box) {
-  const auto within = [](const Side& side) {
-    return side.table != nullptr && side.plane_stride < side.page_stride;
-  };
   return box.src.planes == nullptr && box.dst.planes == nullptr &&
-         (within(box.src) || within(box.dst));
+         (PlanesLieWithinPages(box.src) || PlanesLieWithinPages(box.dst));
 }
 
 Nest MakeNest(const Box& box, int64_t rows, bool with_planes) {
@@ -112,6 +113,12 @@ void ForEachStrip(const Box& box, absl::FunctionRef<void(const Strip&)> visit) {
       Walk(nest, nest.loops.size() - 1, src + segment.src, dst + segment.dst, visit);
     }
   }
+}
+
+void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit) {
+  if (PlanesLieWithinPages(box.src) == PlanesLieWithinPages(box.dst))
+    return ForEachStrip(box, visit);
+  for (int64_t plane = 0; plane < box.planes; ++plane) ForEachStrip(box.Planes(plane, 1), visit);
 }
 
 int64_t CountRuns(const Box& box) {

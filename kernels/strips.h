@@ -23,7 +23,10 @@ struct Strip {
 
 void ForEachStrip(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
 
-// How many runs that walk has, at a cost that follows the rows alone.
+// The same, but no strip reaches from one allocation into another.
+void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
+
+// How many runs a walk has, at a cost that follows the rows alone.
 int64_t CountRuns(const Box& box);
 
 }  // namespace kvhaul::kernels

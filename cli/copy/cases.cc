@@ -81,6 +81,15 @@ void AddFormats(CopyCase rows, const Direction& direction, std::vector<CopyCase>
   }
 }
 
+void AddMirror(const CopyCase& rows, std::vector<CopyCase>& cases) {
+  for (const Direction& direction : {kToHost, kOnHost}) {
+    Add(rows, direction, "backup", cases).call = CopyCase::Call::kBackup;
+  }
+  for (const Direction& direction : {kFromHost, kOnHost}) {
+    Add(rows, direction, "reload", cases).call = CopyCase::Call::kReload;
+  }
+}
+
 }  // namespace
 
 std::vector<CopyCase> CopyCases(bool with_gpu) {
@@ -98,6 +107,7 @@ std::vector<CopyCase> CopyCases(bool with_gpu) {
   for (const Direction& direction : {kOnDevice, kToHost, kFromHost}) {
     AddFormats(medium, direction, cases);
   }
+  for (const CopyCase& rows : {small, medium, StateSlot()}) AddMirror(rows, cases);
   if (!with_gpu) std::erase_if(cases, [](const CopyCase& copy) { return copy.direction.on_gpu(); });
   return cases;
 }

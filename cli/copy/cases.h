@@ -22,6 +22,8 @@ struct Direction {
 };
 
 struct CopyCase {
+  enum class Call : uint8_t { kCopy, kBackup, kReload };  // The last two are a Mirror's.
+
   struct End {
     std::string_view format = "layer-first";
     bool shuffled = true;
@@ -37,6 +39,7 @@ struct CopyCase {
   End from;
   End to;
   int blocks = 0;  // The quota, or 0 for the default.
+  Call call = Call::kCopy;
 };
 
 // Neighbours share their pools where they can.

@@ -10,6 +10,7 @@
 #include "cli/bench/progress_bar.h"
 #include "cli/copy/cases.h"
 #include "cli/copy/rig.h"
+#include "kvhaul/slots.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -21,6 +22,25 @@ Status CheckMemory() {
   if (needed <= available) return {};
   return Error(Code::kResourceExhausted, "the run does not fit in memory: it needs ", Bytes(needed),
                ", and ", Bytes(available), " is available");
+}
+
+// One slot at a time, from a pool that is half full.
+Result<double> TimeSlot() {
+  constexpr int kSlots = 1 << 20;
+  constexpr int kTurns = 100'000;
+  KVHAUL_ASSIGN_OR_RETURN(SlotAllocator allocator, SlotAllocator::Create(kSlots));
+  std::vector<int32_t> held(kSlots / 2);
+  KVHAUL_RETURN_IF_ERROR(allocator.Allocate(held));
+  const auto churn = [&](int) -> Status {
+    for (uint32_t turn = 0; turn < kTurns; ++turn) {
+      const std::span slot(&held[turn * 7919 % held.size()], 1);
+      KVHAUL_RETURN_IF_ERROR(allocator.Free(slot));
+      KVHAUL_RETURN_IF_ERROR(allocator.Allocate(slot));
+    }
+    return {};
+  };
+  KVHAUL_ASSIGN_OR_RETURN(const Timing timing, TimeOnHost(churn));
+  return timing.seconds / kTurns;
 }
 
 void AddCase(const CopyCase& copy, const CopyResult& result, Report& report,
@@ -49,7 +69,7 @@ class CopyCommand : public Command {
  public:
   Usage Describe() override {
     return {.name = "copy",
-            .summary = "Time the copy kernels alone, beside one contiguous copy",
+            .summary = "Time local copies, beside one contiguous copy",
             .flags = {{"--filter", "TEXT", "Run only the cases whose name contains this",
                        Into(&filter_, ParseText)}},
             .parent = "bench"};
@@ -66,10 +86,10 @@ class CopyCommand : public Command {
                      example);
     }
     KVHAUL_RETURN_IF_ERROR(CheckMemory());
-    KVHAUL_ASSIGN_OR_RETURN(Agent agent, Agent::Create());
-    CopyRig rig(std::move(agent));
+    KVHAUL_ASSIGN_OR_RETURN(const double slot_seconds, TimeSlot());
+    CopyRig rig;
 
-    Report report = {.json = {{"cases", Json::array()}}};
+    Report report = {.json = {{"cases", Json::array()}, {"slot_ns", slot_seconds * 1e9}}};
     std::vector<Row> rows = {{"case", "GB/s", "ceiling", "ratio", "call", "wrong bytes"}};
     const ProgressBar bar(std::ssize(cases), interactive, "cases");
     for (const CopyCase& copy : cases) {
@@ -82,7 +102,8 @@ class CopyCommand : public Command {
       AddCase(copy, *result, report, rows);
     }
     if (!report.failure.empty()) report.json["error"] = report.failure;
-    report.text = Table(rows);
+    report.text = Table(rows) + absl::StrFormat("\nA slot is allocated and freed in %.0f ns.\n",
+                                                slot_seconds * 1e9);
     return report;
   }
 

@@ -11,6 +11,8 @@
 #include "cli/bench/check.h"
 #include "cli/bench/host_view.h"
 #include "cli/bench/placement.h"
+#include "kvhaul/copy.h"
+#include "kvhaul/mirror.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -82,18 +84,14 @@ class CheckedEnd {
 Status CopyRig::Provide(End& end, const Layout& layout, Memory memory) {
   if (end.pool && end.pool->layout() == layout && end.pool->memory() == memory) return {};
   end.pool.reset();
-  // Pools of one name are tiers of one cache, which these are not.
-  KVHAUL_ASSIGN_OR_RETURN(end.pool,
-                          agent_.Allocate(layout, memory, {.name = &end == &to_ ? "to" : "from"}));
+  KVHAUL_ASSIGN_OR_RETURN(end.pool, Pool::Allocate(layout, memory));
   return {};
 }
 
 Result<std::span<uint8_t>> CopyRig::Block(End& end, Memory memory) {
   const bool fresh = !end.blocks.contains(memory);
   if (fresh) {
-    const std::string name = absl::StrCat("block-", from_.blocks.size() + to_.blocks.size());
-    KVHAUL_ASSIGN_OR_RETURN(Pool pool,
-                            agent_.Allocate(BlockLayout(kBlockBytes), memory, {.name = name}));
+    KVHAUL_ASSIGN_OR_RETURN(Pool pool, Pool::Allocate(BlockLayout(kBlockBytes), memory));
     end.blocks.emplace(memory, std::move(pool));
   }
   const std::span block(static_cast<uint8_t*>(end.blocks.at(memory).kv_buffers().data_ptrs[0]),
@@ -131,6 +129,10 @@ Result<Timing> CopyRig::TimeCeiling(const Direction& direction, int64_t bytes, i
 
 Result<CopyResult> CopyRig::Run(const CopyCase& copy) {
   KVHAUL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, Lengths(copy));
+  return copy.call == CopyCase::Call::kCopy ? RunCopy(copy, lengths) : RunMirror(copy, lengths);
+}
+
+Result<CopyResult> CopyRig::RunCopy(const CopyCase& copy, std::span<const int64_t> lengths) {
   KVHAUL_ASSIGN_OR_RETURN(const Layout from_layout, LayoutOf(copy, copy.from, lengths.front()));
   KVHAUL_ASSIGN_OR_RETURN(const Layout to_layout, LayoutOf(copy, copy.to, lengths.front()));
   KVHAUL_RETURN_IF_ERROR(Provide(from_, from_layout, copy.direction.from));
@@ -152,13 +154,54 @@ Result<CopyResult> CopyRig::Run(const CopyCase& copy) {
   KVHAUL_RETURN_IF_ERROR(to.Upload());
 
   const auto copy_once = [&](int repetition) {
-    return Copy(*from_.pool, from.request(repetition), *to_.pool, to.request(repetition),
-                {.stream = stream_.get(), .block_quota = copy.blocks});
+    return Copy(
+        *from_.pool, from.request(repetition), *to_.pool, to.request(repetition),
+        {.stream = stream_.get(), .method = CopyMethod::kKernel, .block_quota = copy.blocks});
   };
   KVHAUL_ASSIGN_OR_RETURN(result.copy, Time(copy.direction, copy_once));
 
   for (CheckedEnd* end : {&from, &to}) {
     KVHAUL_ASSIGN_OR_RETURN(const int64_t mismatched, end->CountMismatches());
+    result.mismatched_bytes += mismatched;
+  }
+  return result;
+}
+
+// Both calls are timed, since the bytes are checked by backing them up, erasing and reloading them.
+Result<CopyResult> CopyRig::RunMirror(const CopyCase& copy, std::span<const int64_t> lengths) {
+  KVHAUL_ASSIGN_OR_RETURN(const Layout layout, LayoutOf(copy, copy.from, lengths.front()));
+  to_.pool.reset();  // The mirror takes its place.
+  KVHAUL_RETURN_IF_ERROR(Provide(from_, layout, std::max(copy.direction.from, copy.direction.to)));
+  KVHAUL_ASSIGN_OR_RETURN(Mirror mirror, Mirror::Create(*from_.pool, layout));
+  CopyResult result = {.bytes = layout.RequestBytes(lengths.front())};
+  KVHAUL_ASSIGN_OR_RETURN(result.ceiling,
+                          TimeCeiling(copy.direction, result.bytes, std::ssize(lengths)));
+
+  KVHAUL_ASSIGN_OR_RETURN(const std::span<uint8_t> shadow, Shadow(from_));
+  CheckedEnd device(*from_.pool, shadow, Checker::Background::kSource, lengths, /*shuffled=*/true,
+                    next_request_);
+  next_request_ += std::ssize(lengths);
+  device.Fill();
+
+  std::vector<std::optional<Snapshot>> snapshots(lengths.size());
+  const auto back_up = [&](int repetition) -> Status {
+    std::optional<Snapshot>& snapshot = snapshots[repetition % snapshots.size()];
+    snapshot.reset();
+    KVHAUL_ASSIGN_OR_RETURN(snapshot, mirror.Backup(device.request(repetition), stream_.get()));
+    return snapshot->backup().WaitLayer(layout.layers - 1, stream_.get());
+  };
+  const auto reload = [&](int repetition) -> Status {
+    const Mirror::Entry entry = {*snapshots[repetition % snapshots.size()],
+                                 device.request(repetition)};
+    KVHAUL_ASSIGN_OR_RETURN(const Progress progress, mirror.Reload({&entry, 1}, stream_.get()));
+    return progress.WaitLayer(layout.layers - 1, stream_.get());
+  };
+  for (const auto& [call, work] : {std::pair(CopyCase::Call::kBackup, Work(back_up)),
+                                   std::pair(CopyCase::Call::kReload, Work(reload))}) {
+    KVHAUL_RETURN_IF_ERROR(device.Upload());
+    KVHAUL_ASSIGN_OR_RETURN(const Timing timing, Time(copy.direction, work));
+    if (call == copy.call) result.copy = timing;
+    KVHAUL_ASSIGN_OR_RETURN(const int64_t mismatched, device.CountMismatches());
     result.mismatched_bytes += mismatched;
   }
   return result;

@@ -5,12 +5,11 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <utility>
 
 #include "cli/bench/cuda_handles.h"
 #include "cli/copy/cases.h"
 #include "cli/copy/timing.h"
-#include "kvhaul/agent.h"
+#include "kvhaul/pool.h"
 
 namespace kvhaul::cli {
 
@@ -27,8 +26,6 @@ class CopyRig {
   // No pool is larger.
   static constexpr int64_t kBlockBytes = 288 << 20;
 
-  explicit CopyRig(Agent agent) : agent_(std::move(agent)) {}
-
   Result<CopyResult> Run(const CopyCase& copy);
 
  private:
@@ -38,14 +35,15 @@ class CopyRig {
     std::map<Memory, Pool> blocks;
   };
 
-  Status Provide(End& end, const Layout& layout, Memory memory);
+  Result<CopyResult> RunCopy(const CopyCase& copy, std::span<const int64_t> lengths);
+  Result<CopyResult> RunMirror(const CopyCase& copy, std::span<const int64_t> lengths);
+  static Status Provide(End& end, const Layout& layout, Memory memory);
   // Contiguous memory: for the ceiling and then, if pinned, for the shadow of a device pool.
-  Result<std::span<uint8_t>> Block(End& end, Memory memory);
-  Result<std::span<uint8_t>> Shadow(End& end);
+  static Result<std::span<uint8_t>> Block(End& end, Memory memory);
+  static Result<std::span<uint8_t>> Shadow(End& end);
   Result<Timing> Time(const Direction& direction, Work work);
   Result<Timing> TimeCeiling(const Direction& direction, int64_t bytes, int requests);
 
-  Agent agent_;
   End from_;
   End to_;
   OwnedStream stream_;

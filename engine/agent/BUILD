@@ -5,14 +5,13 @@ package(default_visibility = ["//engine:internal"])
 cc_library(
     name = "pools",
     srcs = [
-        "pool_memory.cc",
         "registered_pool.cc",
     ],
     hdrs = [
-        "pool_memory.h",
         "registered_pool.h",
     ],
     deps = [
+        "//engine/pool",
         "//engine/protocol:io",
         "//transport/memory:mapping",
         "//transport/ucx",
@@ -51,12 +50,10 @@ cc_library(
         "agent.cc",
         "board.cc",
         "board.h",
-        "copy.cc",
         "handles.h",
         "ledger.cc",
         "ledger.h",
         "machine.cc",
-        "pool.cc",
         "publisher.cc",
         "runtime.cc",
         "runtime.h",
@@ -66,7 +63,6 @@ cc_library(
     ],
     deps = [
         ":live_io",
-        "//engine/layout:report",
         "//kernels:marks",
     ],
 )

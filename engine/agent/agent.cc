@@ -49,9 +49,12 @@ Transfer Agent::Impl::Handle(std::shared_ptr<engine::Record> record) const {
 
 absl::StatusOr<Pool> Agent::Impl::Register(absl::StatusOr<engine::PoolMemory> memory,
                                            const PoolOptions& options) const {
-  if (!memory.ok()) return memory.status();
-  KVHAUL_ASSIGN_OR_RETURN(auto pool, runtime->Register(*std::move(memory), options.name));
-  return Pool(std::make_unique<Pool::Impl>(runtime, std::move(pool)));
+  KVHAUL_ASSIGN_OR_RETURN(Pool pool, engine::PoolBody::NewPool(std::move(memory)));
+  engine::PoolBody& body = engine::PoolBody::Of(pool);
+  KVHAUL_ASSIGN_OR_RETURN(auto registered, runtime->Register(body, options.name));
+  body.name = options.name;
+  body.enrolment = std::make_shared<engine::Enrolment>(runtime, std::move(registered));
+  return pool;
 }
 
 Result<Agent> Agent::Create(const AgentOptions& options) {
@@ -90,7 +93,7 @@ Result<Transfer> Agent::Send(std::string_view key, const Pool& pool, const Selec
   return ToPublic([&]() -> absl::StatusOr<Transfer> {
     Runtime& runtime = *impl_->runtime;
     KVHAUL_RETURN_IF_ERROR(CheckCanSend(runtime));
-    KVHAUL_RETURN_IF_ERROR(CheckOwner(pool.impl_, runtime, "pool"));
+    KVHAUL_ASSIGN_OR_RETURN(const auto* registered, engine::RegisteredWith(runtime, pool));
     KVHAUL_RETURN_IF_ERROR(engine::CheckAttachment(options.attachment));
     if (options.late_attachment && !options.attachment.empty()) {
       return Invalid("give an attachment or late_attachment, not both");
@@ -99,7 +102,7 @@ Result<Transfer> Agent::Send(std::string_view key, const Pool& pool, const Selec
                          ? engine::PlaceNothing(pool.layout(), selection)
                          : engine::Place(pool.layout(), selection, engine::Role::kSource);
     KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
-                            MakeOrder(key, *pool.impl_->pool, std::move(placement), options));
+                            MakeOrder(key, *registered, std::move(placement), options));
     if (!options.late_attachment) order.request.attachment = options.attachment;
     KVHAUL_ASSIGN_OR_RETURN(auto record, runtime.Start(std::move(order)));
     return impl_->Handle(std::move(record));
@@ -111,10 +114,10 @@ Result<Transfer> Agent::Receive(const Peer& peer, std::string_view key, const Po
   return ToPublic([&]() -> absl::StatusOr<Transfer> {
     Runtime& runtime = *impl_->runtime;
     KVHAUL_RETURN_IF_ERROR(CheckOwner(peer.impl_, runtime, "peer"));
-    KVHAUL_RETURN_IF_ERROR(CheckOwner(pool.impl_, runtime, "pool"));
+    KVHAUL_ASSIGN_OR_RETURN(const auto* registered, engine::RegisteredWith(runtime, pool));
     auto placement = engine::Place(pool.layout(), selection, engine::Role::kDestination);
     KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
-                            MakeOrder(key, *pool.impl_->pool, std::move(placement), options));
+                            MakeOrder(key, *registered, std::move(placement), options));
     order.peer = peer.impl_->id;
     KVHAUL_ASSIGN_OR_RETURN(auto record, runtime.Start(std::move(order)));
     return impl_->Handle(std::move(record));

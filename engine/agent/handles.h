@@ -7,7 +7,9 @@
 #include <memory>
 #include <string>
 
+#include "base/status_macros.h"
 #include "engine/agent/runtime.h"
+#include "engine/pool/pool_body.h"
 #include "kvhaul/agent.h"
 
 namespace kvhaul {
@@ -17,6 +19,21 @@ template <typename Handle>
 absl::Status CheckOwner(const Handle& handle, const Runtime& runtime, std::string_view what) {
   if (handle != nullptr && handle->runtime.get() == &runtime) return absl::OkStatus();
   return Invalid("the ", what, " does not belong to this agent");
+}
+
+// A pool's place in an agent.
+struct Enrolment {
+  ~Enrolment() { runtime->Unregister(pool->id); }
+
+  std::shared_ptr<Runtime> runtime;
+  std::unique_ptr<RegisteredPool> pool;
+};
+
+inline absl::StatusOr<const RegisteredPool*> RegisteredWith(const Runtime& runtime,
+                                                            const Pool& pool) {
+  const std::shared_ptr<Enrolment>& enrolment = PoolBody::Of(pool).enrolment;
+  KVHAUL_RETURN_IF_ERROR(CheckOwner(enrolment, runtime, "pool"));
+  return enrolment->pool.get();
 }
 
 }  // namespace engine
@@ -29,13 +46,6 @@ struct Agent::Impl {
   Transfer Handle(std::shared_ptr<engine::Record> record) const;
 
   std::shared_ptr<engine::Runtime> runtime;
-};
-
-struct Pool::Impl {
-  ~Impl() { runtime->Unregister(pool->id); }
-
-  std::shared_ptr<engine::Runtime> runtime;
-  std::unique_ptr<engine::RegisteredPool> pool;
 };
 
 struct Peer::Impl {

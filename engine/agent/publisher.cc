@@ -80,16 +80,16 @@ absl::Status Publisher::Impl::Begin(std::span<const Entry> batch, Stream stream)
 }
 
 Result<Publisher> Agent::NewPublisher(const Pool& pool) {
-  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckOwner(pool.impl_, *impl_->runtime, "pool")));
-  const engine::RegisteredPool& registered = *pool.impl_->pool;
-  std::optional<int> gpu = registered.backing.gpu;
-  if (!gpu && std::ranges::count(registered.memory, Memory::kPinned) != 0)
+  KVHAUL_ASSIGN_OR_RETURN(const auto* registered,
+                          ToPublic(engine::RegisteredWith(*impl_->runtime, pool)));
+  std::optional<int> gpu = registered->backing.gpu;
+  if (!gpu && std::ranges::count(registered->memory, Memory::kPinned) != 0)
     gpu = transport::CurrentGpu().value_or(0);
   KVHAUL_ASSIGN_OR_RETURN(auto board,
-                          ToPublic(engine::Board::Create(gpu, EndOfLayers(*registered.layout))));
+                          ToPublic(engine::Board::Create(gpu, EndOfLayers(*registered->layout))));
   impl_->runtime->AddBoard(*board);
-  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered.id,
-                                                     registered.layout, std::move(board)));
+  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered->id,
+                                                     registered->layout, std::move(board)));
 }
 
 Publisher::Publisher(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -25,14 +25,14 @@ absl::Status RegisterForRdma(const std::shared_ptr<transport::UcxContext>& conte
 
 }  // namespace
 
-RegisteredPool::RegisteredPool(uint64_t id, std::string name, PoolMemory memory, Path path,
+RegisteredPool::RegisteredPool(uint64_t id, std::string name, const PoolMemory& memory, Path path,
                                const std::shared_ptr<transport::UcxContext>& context)
-    : LocalPool{
-          .id = id, .name = std::move(name), .layout = memory.layout, .memory = memory.memory},
-      backing(std::move(memory)) {
-  for (void* data : backing.kv.data_ptrs) addresses.kv.push_back(reinterpret_cast<uintptr_t>(data));
-  for (void* data : backing.state.data_ptrs)
-    addresses.state.push_back(reinterpret_cast<uintptr_t>(data));
+    : LocalPool{.id = id,
+                .name = std::move(name),
+                .layout = memory.layout,
+                .addresses = memory.addresses,
+                .memory = memory.memory},
+      backing(memory) {
   access.mutable_kv_addresses()->Assign(addresses.kv.begin(), addresses.kv.end());
   access.mutable_state_addresses()->Assign(addresses.state.begin(), addresses.state.end());
 

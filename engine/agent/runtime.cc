@@ -76,15 +76,15 @@ void Runtime::Shutdown() {
   ledger_->Drain();
 }
 
-absl::StatusOr<std::unique_ptr<RegisteredPool>> Runtime::Register(PoolMemory memory,
+absl::StatusOr<std::unique_ptr<RegisteredPool>> Runtime::Register(const PoolMemory& memory,
                                                                   std::string name) {
   if (name.size() > kMaxNameBytes)
     return Invalid("a pool's name has at most ", kMaxNameBytes, " bytes");
   const std::scoped_lock registering(registering_);
   if (network_ == nullptr) return ShutDown();
   if (memory.gpu) KVHAUL_RETURN_IF_ERROR(UseGpu(*memory.gpu));
-  auto pool = std::make_unique<RegisteredPool>(NewId(), std::move(name), std::move(memory),
-                                               config_.path, network_->context());
+  auto pool = std::make_unique<RegisteredPool>(NewId(), std::move(name), memory, config_.path,
+                                               network_->context());
   // The loop only borrows the pool, since destroying it may block.
   const auto returned = std::make_shared<std::promise<void>>();
   const std::shared_ptr<const LocalPool> lent(

@@ -35,7 +35,8 @@ class Runtime {
   Ledger& ledger() const { return *ledger_; }
   uint64_t NewId() { return ++last_id_; }
 
-  absl::StatusOr<std::unique_ptr<RegisteredPool>> Register(PoolMemory memory, std::string name);
+  absl::StatusOr<std::unique_ptr<RegisteredPool>> Register(const PoolMemory& memory,
+                                                           std::string name);
   // Returns when nothing can touch the pool.
   void Unregister(uint64_t pool);
 

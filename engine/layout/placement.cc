@@ -30,21 +30,6 @@ absl::Status CheckIds(const Group& group, const Placement& placement,
                  " is out of range: the pool has ", count, " ", name, "s");
 }
 
-// Runs on the request path, so its bitmap is kept between calls and cleared only where it was set.
-std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count) {
-  thread_local std::vector<uint64_t> seen;
-  seen.resize(std::max<size_t>(seen.size(), count / 64 + 1));
-  uint64_t* const words = seen.data();
-  std::optional<int32_t> repeat;
-  for (const uint32_t id : ids) {
-    const uint64_t bit = uint64_t{1} << (id % 64);
-    if ((words[id / 64] & bit) != 0) repeat = id;
-    words[id / 64] |= bit;
-  }
-  for (const uint32_t id : ids) words[id / 64] = 0;
-  return repeat;
-}
-
 std::span<const int32_t> TableOf(const Group& group, const Selection& selection) {
   const auto own = selection.group_pages.find(group.name);
   if (own != selection.group_pages.end()) return own->second;
@@ -74,7 +59,8 @@ absl::Status AddTable(const Group& group, const Selection& selection, Role role,
 }
 
 absl::StatusOr<Placement> WithTables(Placement placement, const Layout& layout,
-                                     const Selection& selection, Role role) {
+                                     const Selection& selection, Role role,
+                                     std::span<const std::string> groups = {}) {
   for (const auto& [name, unused] : selection.group_pages) {
     if (std::ranges::find(layout.groups, name, &Group::name) == layout.groups.end()) {
       return Invalid("the pool has no group ", Quoted(name));
@@ -82,7 +68,9 @@ absl::StatusOr<Placement> WithTables(Placement placement, const Layout& layout,
   }
   placement.by_slot = selection.by_slot;
   for (const Group& group : layout.groups) {
-    if (absl::Status status = AddTable(group, selection, role, placement); !status.ok()) {
+    if (!groups.empty() && std::ranges::find(groups, group.name) == groups.end()) {
+      placement.tables.emplace_back();
+    } else if (absl::Status status = AddTable(group, selection, role, placement); !status.ok()) {
       return Within(status, "group ", Quoted(group.name));
     }
   }
@@ -90,6 +78,21 @@ absl::StatusOr<Placement> WithTables(Placement placement, const Layout& layout,
 }
 
 }  // namespace
+
+// Runs on the request path, so its bitmap is kept between calls and cleared only where it was set.
+std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count) {
+  thread_local std::vector<uint64_t> seen;
+  seen.resize(std::max<size_t>(seen.size(), count / 64 + 1));
+  uint64_t* const words = seen.data();
+  std::optional<int32_t> repeat;
+  for (const uint32_t id : ids) {
+    const uint64_t bit = uint64_t{1} << (id % 64);
+    if ((words[id / 64] & bit) != 0) repeat = id;
+    words[id / 64] |= bit;
+  }
+  for (const uint32_t id : ids) words[id / 64] = 0;
+  return repeat;
+}
 
 Range Placement::Entries(const Group& group) const {
   const Range rows = RowShard(group).Local(FinalRows(group, tokens, prefix, reach));
@@ -116,11 +119,12 @@ absl::Status CheckTokens(const Layout& layout, int64_t tokens, int64_t prefix) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role) {
+absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role,
+                                std::span<const std::string> groups) {
   KVHAUL_RETURN_IF_ERROR(CheckTokens(layout, selection.tokens, selection.prefix));
   return WithTables(
       {.tokens = selection.tokens, .prefix = selection.prefix, .reach = selection.tokens}, layout,
-      selection, role);
+      selection, role, groups);
 }
 
 absl::StatusOr<Placement> PlaceNothing(const Layout& layout, const Selection& selection) {

@@ -4,6 +4,9 @@
 #define KVHAUL_ENGINE_LAYOUT_PLACEMENT_H_
 
 #include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,8 +29,11 @@ struct Placement {
 
 enum class Role : uint8_t { kSource, kDestination };
 
-// A source may name a page twice; a destination may not.
-absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role);
+// A source may name a page twice; a destination may not. With `groups`, the others get no table.
+absl::StatusOr<Placement> Place(const Layout& layout, const Selection& selection, Role role,
+                                std::span<const std::string> groups = {});
+// An id that is there twice, among ids below `count`.
+std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count);
 
 // For a streamed send: no pages at first, and then those of `selection.tokens` tokens.
 absl::StatusOr<Placement> PlaceNothing(const Layout& layout, const Selection& selection);

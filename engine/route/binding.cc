@@ -29,18 +29,6 @@ void FoldEvenPlanes(std::vector<uintptr_t>& planes, kernels::Side& side) {
   planes.clear();
 }
 
-kernels::Side DenseSide(const kernels::Box& box, uintptr_t base) {
-  kernels::Side side{.base = base};
-  int64_t stride = box.run_bytes;
-  for (int d = kernels::kMaxDims - 1; d >= 0; --d) {
-    side.strides[d] = stride;
-    stride *= box.dims[d];
-  }
-  side.row_stride = stride;
-  side.plane_stride = stride * box.rows;
-  return side;
-}
-
 }  // namespace
 
 absl::StatusOr<BoundRoute::BoundPiece> BoundRoute::BindPiece(const Piece& piece,
@@ -99,6 +87,13 @@ absl::StatusOr<std::shared_ptr<const BoundRoute>> BoundRoute::Bind(
   }
   bound->layout_ = std::move(layout);
   return bound;
+}
+
+kernels::Side BoundRoute::side(int piece) const {
+  const BoundPiece& bound = pieces_[piece];
+  kernels::Side side = bound.side;
+  if (!bound.planes.empty()) side.planes = bound.planes.data();
+  return side;
 }
 
 RouteEnd::RouteEnd(std::shared_ptr<const BoundRoute> route,
@@ -188,9 +183,9 @@ kernels::Box RouteEnd::Shape(const Span& span) const {
 kernels::Side RouteEnd::PoolSide(const Span& span) const {
   const BoundRoute::BoundPiece& piece = route_->pieces_[span.piece];
   const SharedRows& rows = rows_[piece.group];
-  kernels::Side side = piece.side;
+  kernels::Side side = route_->side(span.piece);
   side.base += span.planes.begin * side.plane_stride;
-  if (!piece.planes.empty()) side.planes = piece.planes.data() + span.planes.begin;
+  if (side.planes != nullptr) side.planes += span.planes.begin;
   side.table = (rows.slots.empty() ? placement_->tables[piece.group] : rows.slots).data();
   side.by_slot = placement_->by_slot || !rows.slots.empty();
   side.first_row = rows.first + span.rows.begin;
@@ -200,7 +195,7 @@ kernels::Side RouteEnd::PoolSide(const Span& span) const {
 kernels::Box RouteEnd::Gather(const Span& span, uintptr_t packed) const {
   kernels::Box box = Shape(span);
   box.src = PoolSide(span);
-  box.dst = DenseSide(box, packed);
+  box.dst = box.Dense(packed);
   return box;
 }
 

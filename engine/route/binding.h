@@ -40,6 +40,9 @@ class BoundRoute {
   size_t group(int piece) const { return pieces_[piece].group; }
   std::span<const int> layers(int piece) const { return pieces_[piece].layers; }
   int64_t row_bytes(int piece) const { return pieces_[piece].shape.row_bytes(); }
+  // A piece's planes, dimensions and element, and where they lie. Both lack its rows.
+  const kernels::Box& shape(int piece) const { return pieces_[piece].shape; }
+  kernels::Side side(int piece) const;
 
  private:
   friend class RouteEnd;

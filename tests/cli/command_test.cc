@@ -176,7 +176,8 @@ TEST(CopyTest, ChecksAndTimesTheCasesThatMatch) {
   Kvhaul copy("bench copy --json --filter state");
   ASSERT_EQ(copy.ExitStatus(), 0) << copy.Stderr();
   json cases = copy.Json().at("cases");
-  ASSERT_EQ(cases.size(), GpuCount() > 0 ? 4 : 1);
+  ASSERT_EQ(cases.size(), GpuCount() > 0 ? 8 : 3);
+  EXPECT_GT(copy.Json().at("slot_ns"), 0);
   EXPECT_EQ(cases.back()["direction"], "h2h");
   for (json& entry : cases) {
     EXPECT_EQ(entry["kind"], "state");

@@ -109,7 +109,7 @@ TEST(CopyCasesTest, EveryCaseHasItsOwnNameAndTheRowsThatItReports) {
                 copy.row_bytes * copy.model.layers * std::ssize(layout->groups[0].fields));
     }
   }
-  EXPECT_EQ(names.size(), 144);
+  EXPECT_EQ(names.size(), 156);
 }
 
 TEST(TallyTest, OneRankFailsARequestAndALostPeerFailsTheRest) {

@@ -7,5 +7,6 @@ sh_test(
         "//examples:custom_layout",
         "//examples:hello_transfer",
         "//examples:hello_transfer.cc",
+        "//examples:offload",
     ],
 )

@@ -14,12 +14,22 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "interpreter",
+    testonly = True,
+    srcs = ["interpreter.cc"],
+    hdrs = ["interpreter.h"],
+    visibility = ["//tests/engine/cache:__pkg__"],
+    deps = [
+        "//kernels:pack",
+        "@conda//:gtest",
+    ],
+)
+
 cc_test(
     name = "kernels_test",
     srcs = [
         "checksum_test.cc",
-        "interpreter.cc",
-        "interpreter.h",
         "kernels_test.cc",
         "scenario.cc",
         "scenario.h",
@@ -28,6 +38,7 @@ cc_test(
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":copier",
+        ":interpreter",
         "//kernels:box",
         "//kernels:copy_cuda",
         "//kernels:pack",

@@ -7,9 +7,10 @@
 
 #include "kernels/pack.h"
 
-namespace kvhaul::testing {
+namespace kvhaul::test {
 namespace {
 
+using kernels::Lookups;
 using kernels::PackedBox;
 using kernels::PackedSide;
 using Words = std::vector<uint32_t>;
@@ -36,42 +37,55 @@ uintptr_t AddressOf(const PackedBox& box, const PackedSide& side, const Words& w
   return address + row * side.row_stride;
 }
 
-void RunTile(const PackedBox& box, const Words& words, uint32_t first) {
+uint32_t RowOf(const PackedBox& box, uint32_t unit) {
+  unit /= box.run_units.value;
+  for (const kernels::Divisor& dim : box.dims) unit /= dim.value;
+  return unit % box.rows.value;
+}
+
+void RunTile(const PackedBox& box, const Words& words, const Lookups& lookups, uint32_t first) {
   ASSERT_LT(first, box.units);
   ASSERT_LE(box.tile_units, kernels::kTileUnits);
   const uint32_t end = std::min(first + box.tile_units, box.units);
   const uint32_t runs = (end - 1) / box.run_units.value - first / box.run_units.value + 1;
   ASSERT_LE(runs, kernels::kWarpSize) << "each run of a tile needs a lane";
   for (uint32_t unit = first; unit < end; ++unit) {
-    const uintptr_t src = AddressOf(box, box.src, words, unit);
-    const uintptr_t dst = AddressOf(box, box.dst, words, unit);
+    uintptr_t src = AddressOf(box, box.src, words, unit);
+    uintptr_t dst = AddressOf(box, box.dst, words, unit);
+    lookups.Apply(box, RowOf(box, unit), src, dst);
+    if (kernels::IsSkipped(dst)) continue;
     ASSERT_EQ((src | dst) % box.unit_bytes, 0) << "a GPU faults on a misaligned access";
     std::memcpy(reinterpret_cast<void*>(dst), reinterpret_cast<const void*>(src), box.unit_bytes);
   }
 }
 
-void RunLaunch(const kernels::LaunchHead& head, const Words& words) {
+void RunLaunch(const kernels::LaunchHead& head, const Words& words, const Lookups& lookups) {
   ASSERT_GT(head.tiles, 0);
   ASSERT_LE(head.box_count, kernels::LaunchHead::kMaxBoxes);
   for (uint32_t b = 0; b < head.box_count; ++b) {
     const PackedBox& box = head.boxes[b];
     const uint32_t end = b + 1 < head.box_count ? head.boxes[b + 1].first_tile : head.tiles;
     for (uint32_t tile = box.first_tile; tile < end; ++tile) {
-      ASSERT_NO_FATAL_FAILURE(RunTile(box, words, (tile - box.first_tile) * box.tile_units));
+      ASSERT_NO_FATAL_FAILURE(
+          RunTile(box, words, lookups, (tile - box.first_tile) * box.tile_units));
     }
   }
 }
 
 }  // namespace
 
-std::vector<uint32_t> InterpretLaunches(std::span<const kernels::Box> boxes) {
+std::vector<uint32_t> InterpretLaunches(std::span<const kernels::Box> boxes,
+                                        const Lookups& lookups) {
   std::vector<uint32_t> used;
-  kernels::PackLaunches(boxes, [&](const kernels::LargeLaunch& launch, uint32_t words) {
-    ASSERT_LE(words, kernels::LargeLaunch::kWords);
-    RunLaunch(launch.head, Words(launch.words, launch.words + words));
+  const uint32_t max_words =
+      lookups.empty() ? kernels::LargeLaunch::kWords : kernels::LookupLaunch::kWords;
+  const auto run = [&](const kernels::LargeLaunch& launch, uint32_t words) {
+    ASSERT_LE(words, max_words);
+    RunLaunch(launch.head, Words(launch.words, launch.words + words), lookups);
     used.push_back(words);
-  });
+  };
+  kernels::PackLaunches(boxes, run, max_words);
   return used;
 }
 
-}  // namespace kvhaul::testing
+}  // namespace kvhaul::test

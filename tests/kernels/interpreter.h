@@ -8,13 +8,15 @@
 #include <vector>
 
 #include "kernels/box.h"
+#include "kernels/lookup.h"
 
-namespace kvhaul::testing {
+namespace kvhaul::test {
 
 // Copies through PackLaunches, and fails the test if a launch breaks a rule that the kernel relies
 // on. Returns the words that each launch used.
-std::vector<uint32_t> InterpretLaunches(std::span<const kernels::Box> boxes);
+std::vector<uint32_t> InterpretLaunches(std::span<const kernels::Box> boxes,
+                                        const kernels::Lookups& lookups = {});
 
-}  // namespace kvhaul::testing
+}  // namespace kvhaul::test
 
 #endif  // KVHAUL_TESTS_KERNELS_INTERPRETER_H_

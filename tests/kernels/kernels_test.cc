@@ -123,7 +123,7 @@ TEST(CudaGraph, CapturesACopyWithItsTables) {
 std::vector<uint32_t> Launches(const Scenario& scenario) {
   std::vector<uint32_t> words;
   EXPECT_TRUE(scenario.Check(Memory::kHost, Memory::kHost,
-                             [&](auto boxes) { words = InterpretLaunches(boxes); }));
+                             [&](auto boxes) { words = test::InterpretLaunches(boxes); }));
   return words;
 }
 
@@ -148,7 +148,7 @@ TEST(PackLaunches, LaunchesNothingForNoRows) {
 }
 
 TEST(PackLaunches, OffsetsBeyondFourGiB) {
-  CheckFarOffsets(Memory::kHost, [](auto boxes) { InterpretLaunches(boxes); });
+  CheckFarOffsets(Memory::kHost, [](auto boxes) { test::InterpretLaunches(boxes); });
 }
 
 TEST(PackLaunches, KeepsAHugeBoxWithinTheDivisorsRange) {

@@ -6,12 +6,14 @@ bundle(
     examples = [
         "//examples:hello_transfer",
         "//examples:custom_layout",
+        "//examples:offload",
     ],
     tests = [
         "//tests/cli:cli_test",
         "//tests/cli:command_test",
         "//tests/conformance:conformance_test",
         "//tests/engine/agent:agent_test",
+        "//tests/engine/cache:cache_test",
         "//tests/engine/layout:layout_test",
         "//tests/engine/route:planner_test",
         "//tests/engine/route:property_test",

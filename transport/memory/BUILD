@@ -10,10 +10,12 @@ cc_library(
     name = "memory",
     srcs = [
         "allocation.cc",
+        "bus.cc",
         "cuda.cc",
     ],
     hdrs = [
         "allocation.h",
+        "bus.h",
         "cuda.h",
     ],
     linkopts = ["-ldl"],

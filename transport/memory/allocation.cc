@@ -1,12 +1,16 @@
 #include "transport/memory/allocation.h"
 
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <fstream>
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
@@ -34,6 +38,14 @@ size_t AvailableHostBytes() {
 absl::Status CannotAllocate(size_t bytes) {
   return absl::ResourceExhaustedError(absl::StrCat(
       "cannot map ", bytes, " bytes of host memory: ", std::generic_category().message(errno)));
+}
+
+// A container may forbid this, which costs only speed.
+void PreferNode(Region region, int node) {
+  std::vector<uint64_t> nodes(node / 64 + 1);
+  nodes.back() = uint64_t{1} << (node % 64);
+  syscall(SYS_mbind, region.data(), region.length, MPOL_PREFERRED, nodes.data(),
+          nodes.size() * 64 + 1, 0);
 }
 
 // Shuffled pages miss the TLB on every 4 KiB otherwise. Most systems give a shared file no huge
@@ -87,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Private(size_t bytes) {
   return Map(-1, bytes, PROT_READ | PROT_WRITE);
 }
 
-absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Shareable(size_t bytes) {
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Shareable(size_t bytes, int numa_node) {
   // Past this, the kernel would not refuse but kill something.
   if (const size_t available = AvailableHostBytes(); bytes > available) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -97,6 +109,7 @@ absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Shareable(size_t bytes) 
   if (!file.valid() || ftruncate(file.get(), bytes) != 0) return CannotAllocate(bytes);
   KVHAUL_ASSIGN_OR_RETURN(auto allocation, Map(file.get(), bytes, PROT_READ | PROT_WRITE));
   allocation->file_ = std::move(file);
+  if (numa_node >= 0) PreferNode(allocation->region_, numa_node);
   BackWithHugePages(allocation->region_);
   return allocation;
 }

@@ -30,14 +30,16 @@ struct Location {
 
 // What kind of memory is at an address. Opens no CUDA context.
 Location Locate(uintptr_t address);
+inline Location Locate(const void* data) { return Locate(reinterpret_cast<uintptr_t>(data)); }
 
 // Memory that this process has allocated or mapped, until it is destroyed.
 class Allocation {
  public:
   // Zeroed, and backed by memory only once it is touched.
   static absl::StatusOr<std::unique_ptr<Allocation>> Private(size_t bytes);
-  // Zeroed and backed, in a file that another process can map.
-  static absl::StatusOr<std::unique_ptr<Allocation>> Shareable(size_t bytes);
+  // Zeroed and backed, in a file that another process can map. It lies on `numa_node` if there is
+  // room.
+  static absl::StatusOr<std::unique_ptr<Allocation>> Shareable(size_t bytes, int numa_node = -1);
   static absl::StatusOr<std::unique_ptr<Allocation>> OfFile(const Descriptor& file, size_t bytes,
                                                             bool writable);
   // Zeroed.

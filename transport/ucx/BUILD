@@ -20,6 +20,7 @@ cc_library(
     srcs = ["devices.cc"],
     hdrs = ["devices.h"],
     deps = [
+        "//transport/memory",
         "@conda//:absl",
         "@conda//:cudart",
         "@conda//:ucx",

@@ -1,6 +1,5 @@
 #include "transport/ucx/devices.h"
 
-#include <cuda_runtime_api.h>
 #include <uct/api/uct.h>
 
 #include <algorithm>
@@ -9,19 +8,11 @@
 #include <span>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
 
 namespace kvhaul::transport {
 namespace {
 
 namespace fs = std::filesystem;
-
-BusPlace PlaceOf(const fs::path& device) {
-  std::error_code absent;
-  BusPlace place{fs::canonical(device, absent)};
-  std::ifstream(device / "numa_node") >> place.numa_node;
-  return place;
-}
 
 RdmaDevice Describe(const std::string& name, bool gpudirect) {
   const size_t colon = name.find(':');
@@ -93,12 +84,6 @@ Devices Devices::Survey() {
   }
   uct_release_component_list(components);
   return devices;
-}
-
-BusPlace PlaceOfGpu(int gpu) {
-  std::array<char, 32> bus_id = {};
-  if (cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), gpu) != cudaSuccess) return {};
-  return PlaceOf("/sys/bus/pci/devices/" + absl::AsciiStrToLower(bus_id.data()));
 }
 
 std::vector<RdmaDevice> Nearest(const std::vector<RdmaDevice>& devices, const BusPlace& gpu) {

@@ -3,18 +3,13 @@
 #ifndef KVHAUL_TRANSPORT_UCX_DEVICES_H_
 #define KVHAUL_TRANSPORT_UCX_DEVICES_H_
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
-namespace kvhaul::transport {
+#include "transport/memory/bus.h"
 
-// Where a device hangs in the machine.
-struct BusPlace {
-  std::filesystem::path sysfs;  // Through every bridge above it.
-  int numa_node = -1;
-};
+namespace kvhaul::transport {
 
 struct RdmaDevice {
   std::string name;       // As UCX has it, such as "mlx5_0:1".
@@ -29,8 +24,6 @@ struct Devices {
   std::vector<std::string> transports;  // UCX's, such as "tcp" and "rc_mlx5".
   std::vector<RdmaDevice> rdma;         // Those with an active port.
 };
-
-BusPlace PlaceOfGpu(int gpu);
 
 // All that share the deepest PCIe bridge with the GPU; if none shares one, all on its NUMA node; if
 // none is there, all.

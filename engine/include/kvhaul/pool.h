@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@
 struct CUstream_st;
 
 namespace kvhaul {
+namespace engine {
+struct PoolBody;
+}
 
 using Stream = CUstream_st*;  // A cudaStream_t.
 
@@ -43,17 +47,23 @@ struct Selection {
   bool by_slot = false;  // The tables hold an id for each slot rather than for each page.
 };
 
-struct CopyOptions {
-  Stream stream = nullptr;
-  int block_quota = 0;  // The most thread blocks to use. 0 takes what fills the memory or the bus.
-};
-
-// A layout over memory that is registered with an agent. Thread-safe.
+// A layout over memory. Thread-safe.
 //
-// Destroying a pool unregisters it: its transfers are cancelled, and the destructor returns when
-// no kernel and no live peer can touch the memory.
+// One from Agent::Register or Agent::Allocate can be sent and received. Destroying it unregisters
+// it: its transfers are cancelled, and the destructor returns when no transfer and no live peer can
+// touch the memory. One made here serves this process alone.
 class Pool {
  public:
+  // Over the caller's memory, which must outlive the pool.
+  static Result<Pool> Wrap(const Layout& layout, const Buffers& kv, const Buffers& state = {});
+  // The same for Copy alone, where the KV buffers' addresses are in a table, or in two that follow
+  // one another. A table on the GPU is read by each copy. `memory` is that of the buffers.
+  static Result<Pool> WrapAddresses(const Layout& layout, Memory memory,
+                                    std::span<const uint64_t> addresses,
+                                    std::span<const uint64_t> more = {});
+  // Zeroed: on the current GPU, or pinned on the NUMA node nearest to it.
+  static Result<Pool> Allocate(const Layout& layout, Memory memory);
+
   Pool(Pool&&) noexcept;
   Pool& operator=(Pool&&) noexcept;
   ~Pool();
@@ -71,18 +81,10 @@ class Pool {
   std::string ToJson() const;
 
  private:
-  friend class Agent;
-  friend Status Copy(const Pool&, const Selection&, const Pool&, const Selection&,
-                     const CopyOptions&);
-  struct Impl;
-  explicit Pool(std::unique_ptr<Impl> impl);
-  std::unique_ptr<Impl> impl_;
+  friend struct engine::PoolBody;
+  explicit Pool(std::unique_ptr<engine::PoolBody> body);
+  std::unique_ptr<engine::PoolBody> body_;
 };
-
-// Copies a request between two pools of this process, of any formats. If either has device memory,
-// the copy is queued on the stream, and host memory must be pinned. Otherwise it is done on return.
-Status Copy(const Pool& from, const Selection& from_pages, const Pool& to,
-            const Selection& to_pages, const CopyOptions& options = {});
 
 }  // namespace kvhaul
 

@@ -34,7 +34,6 @@ TEST(LocalCopy, RefusesPoolsThatCannotServe) {
   EXPECT_THAT(CopyRequest(half, whole, kRequest),
               Is(Code::kFailedPrecondition, "no source rank holds"));
   EXPECT_THAT(CopyRequest(whole, half, {1, 99}), Is(Code::kFailedPrecondition, "100", "99"));
-  EXPECT_THAT(CopyRequest(whole, whole, kRequest), Is(Code::kInvalidArgument, "two pools"));
   EXPECT_TRUE(half.IsUnchanged());
 }
 

@@ -1,12 +1,15 @@
-#include "engine/agent/pool_memory.h"
+#include "engine/pool/pool_memory.h"
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "base/status_macros.h"
 #include "engine/layout/sizes.h"
 #include "engine/layout/validate.h"
 #include "engine/status.h"
+#include "transport/memory/bus.h"
 #include "transport/memory/cuda.h"
 
 namespace kvhaul::engine {
@@ -76,6 +79,32 @@ absl::StatusOr<Memory> Inspect(const Group& group, const Buffers& buffers,
   return Invalid("some of its buffers are in GPU memory and some in host memory");
 }
 
+// Whether a buffer of one group reaches into a buffer of another.
+bool GroupsOverlap(const Layout& layout, const Addresses& addresses) {
+  std::set<std::tuple<uintptr_t, uintptr_t, const Group*>> spans;
+  for (const bool state : {false, true}) {
+    const std::vector<BufferShape> shapes = BufferShapes(layout, state);
+    for (const Group& group : layout.groups) {
+      if (group.state != state) continue;
+      for (const Field& field : group.fields) {
+        for (const Plane& plane : field.planes) {
+          const uintptr_t start = addresses.Of(group, plane) - plane.offset;
+          spans.emplace(start, start + shapes[plane.buffer].length, &group);
+        }
+      }
+    }
+  }
+  uintptr_t reach = 0;
+  const Group* reacher = nullptr;
+  for (const auto& [start, end, group] : spans) {
+    if (start < reach && group != reacher) return true;
+    if (end > reach) std::tie(reach, reacher) = std::tuple(end, group);
+  }
+  return false;
+}
+
+}  // namespace
+
 absl::StatusOr<std::unique_ptr<Allocation>> AllocateBytes(size_t bytes, Memory memory) {
   int gpu = 0;
   if (memory != Memory::kHost) {
@@ -85,12 +114,11 @@ absl::StatusOr<std::unique_ptr<Allocation>> AllocateBytes(size_t bytes, Memory m
     KVHAUL_RETURN_IF_ERROR(transport::CudaStatus(cudaGetDevice(&gpu), "to name the current GPU"));
   }
   if (memory == Memory::kDevice) return Allocation::OnGpu(gpu, bytes);
-  KVHAUL_ASSIGN_OR_RETURN(auto allocation, Allocation::Shareable(bytes));
+  const int node = memory == Memory::kPinned ? transport::PlaceOfGpu(gpu).numa_node : -1;
+  KVHAUL_ASSIGN_OR_RETURN(auto allocation, Allocation::Shareable(bytes, node));
   if (memory == Memory::kPinned) KVHAUL_RETURN_IF_ERROR(allocation->Pin(gpu));
   return allocation;
 }
-
-}  // namespace
 
 absl::StatusOr<PoolMemory> PoolMemory::Wrap(const Layout& layout, const Buffers& kv,
                                             const Buffers& state) {
@@ -102,6 +130,50 @@ absl::StatusOr<PoolMemory> PoolMemory::Wrap(const Layout& layout, const Buffers&
     const absl::StatusOr<Memory> memory = Inspect(group, group.state ? state : kv, pool.gpu);
     if (!memory.ok()) return Within(memory.status(), "group ", Quoted(group.name));
     pool.memory.push_back(*memory);
+  }
+  for (void* data : kv.data_ptrs) pool.addresses.kv.push_back(reinterpret_cast<uintptr_t>(data));
+  for (void* data : state.data_ptrs)
+    pool.addresses.state.push_back(reinterpret_cast<uintptr_t>(data));
+  pool.overlaid = GroupsOverlap(layout, pool.addresses);
+  return pool;
+}
+
+absl::StatusOr<PoolMemory> PoolMemory::WrapAddresses(const Layout& layout, Memory memory,
+                                                     std::span<const uint64_t> first,
+                                                     std::span<const uint64_t> second) {
+  KVHAUL_RETURN_IF_ERROR(ValidateLayout(layout));
+  if (layout.StateBytes() != 0)
+    return Invalid("tables of addresses are for a layout with no state");
+  const std::vector<BufferShape> shapes = BufferShapes(layout, false);
+  if (first.size() + second.size() != shapes.size()) {
+    return Invalid("the layout has ", shapes.size(), " KV buffers, but there are ",
+                   first.size() + second.size(), " addresses");
+  }
+  const std::optional<int> gpu = transport::Locate(first.data()).gpu;
+  if (!second.empty() && transport::Locate(second.data()).gpu != gpu) {
+    return Invalid("the two tables of addresses are not in the same memory");
+  }
+  if (gpu) return BehindTables(layout, memory, *gpu, first, second);
+  Buffers kv;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    kv.data_ptrs.push_back(
+        reinterpret_cast<void*>(i < first.size() ? first[i] : second[i - first.size()]));
+    kv.lengths.push_back(shapes[i].length);
+    kv.item_sizes.push_back(shapes[i].item_size);
+  }
+  return Wrap(layout, kv, {});
+}
+
+PoolMemory PoolMemory::BehindTables(const Layout& layout, Memory memory, int gpu,
+                                    std::span<const uint64_t> first,
+                                    std::span<const uint64_t> second) {
+  PoolMemory pool{.layout = std::make_shared<const Layout>(layout),
+                  .buffer_lookup = {first.data(), second.data(), first.size()},
+                  .overlaid = layout.groups.size() > 1,
+                  .memory = std::vector(layout.groups.size(), memory),
+                  .gpu = gpu};
+  for (size_t i = 0; i < first.size() + second.size(); ++i) {
+    pool.addresses.kv.push_back(kernels::BufferLookup::StandIn(i));
   }
   return pool;
 }

@@ -1,0 +1,170 @@
+#include "kvhaul/mirror.h"
+
+#include <deque>
+#include <mutex>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/status_macros.h"
+#include "engine/cache/host_room.h"
+#include "engine/cache/progress.h"
+#include "engine/cache/runner.h"
+#include "engine/status.h"
+
+namespace kvhaul {
+
+using engine::Job;
+using engine::Jobs;
+using engine::PoolBody;
+using engine::ToPublic;
+using transport::CudaStatus;
+
+struct Snapshot::Impl {
+  std::shared_ptr<const engine::HostRoom> room;
+  std::shared_ptr<const Selection> pages;
+  std::vector<std::string> groups;
+  Progress backup;
+};
+
+struct Mirror::Impl {
+  struct Reading {
+    Progress reload;
+    std::vector<Snapshot> snapshots;
+  };
+
+  ~Impl() {
+    for (Stream stream : {backups.get(), reloads.get()}) {
+      if (stream != nullptr) cudaStreamSynchronize(stream);
+    }
+  }
+
+  absl::Status Start(const Layout& layout);
+  absl::StatusOr<Snapshot> Backup(const Selection& from, Stream after,
+                                  const std::vector<std::string>& groups);
+  absl::StatusOr<Progress> Reload(std::span<const Entry> batch, Stream after);
+  // Queues the jobs `step` layers at a time.
+  absl::StatusOr<Progress> Queue(const Jobs& jobs, int step, Stream own, Stream after) const;
+  void ForgetFinishedReloads();
+
+  const PoolBody& device;
+  std::optional<Pool> host;
+  std::vector<std::string> all_groups;
+  std::shared_ptr<engine::HostRoom> room;
+  // Each is in order, so pages that are freed in mid-backup can go to the next one.
+  transport::CudaStream backups;
+  transport::CudaStream reloads;
+  std::mutex mutex;
+  std::deque<Reading> readings;
+};
+
+absl::Status Mirror::Impl::Start(const Layout& layout) {
+  std::optional<transport::GpuScope> scope;
+  if (device.gpu) {
+    scope.emplace(device.gpu);
+    KVHAUL_ASSIGN_OR_RETURN(backups, transport::NewStream());
+    KVHAUL_ASSIGN_OR_RETURN(reloads, transport::NewStream());
+  }
+  KVHAUL_ASSIGN_OR_RETURN(host, PoolBody::NewPool(engine::PoolMemory::Allocate(
+                                    layout, device.gpu ? Memory::kPinned : Memory::kHost)));
+  const PoolBody& body = PoolBody::Of(*host);
+  if (body.overlaid) return engine::Invalid("each group of a mirror needs buffers of its own");
+  for (const Group& group : layout.groups) all_groups.push_back(group.name);
+  KVHAUL_RETURN_IF_ERROR(body.routes.Between(device, body, all_groups).status());
+  KVHAUL_RETURN_IF_ERROR(device.routes.Between(body, device, all_groups).status());
+  room = std::make_shared<engine::HostRoom>(body.layout);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Progress> Mirror::Impl::Queue(const Jobs& jobs, int step, Stream own,
+                                             Stream after) const {
+  const auto progress = std::make_shared<Progress::Impl>(device.layout->layers);
+  const engine::Runner runner(device.gpu, {.stream = own});
+  KVHAUL_RETURN_IF_ERROR(runner.Check(jobs.list));
+  if (!device.gpu) {
+    KVHAUL_RETURN_IF_ERROR(runner.Run(jobs.list));
+    return Progress(progress);
+  }
+  KVHAUL_RETURN_IF_ERROR(engine::Within(transport::CheckNotCapturing(after), "`after`"));
+  KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent ready, transport::RecordEvent(after));
+  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaStreamWaitEvent(own, ready.get()), "to wait for a stream"));
+  // After an error, the caller may reuse the slots at once.
+  absl::Cleanup drain = [own] { cudaStreamSynchronize(own); };
+  for (int layer = 0; layer < progress->layers; layer += step) {
+    const std::vector<Job> part = jobs.InLayers({layer, layer + step});
+    if (part.empty()) continue;
+    KVHAUL_RETURN_IF_ERROR(runner.Run(part));
+    KVHAUL_RETURN_IF_ERROR(progress->Mark(layer, own));
+  }
+  std::move(drain).Cancel();
+  return Progress(progress);
+}
+
+absl::StatusOr<Snapshot> Mirror::Impl::Backup(const Selection& from, Stream after,
+                                              const std::vector<std::string>& groups) {
+  const std::scoped_lock lock(mutex);
+  ForgetFinishedReloads();
+  KVHAUL_ASSIGN_OR_RETURN(auto pages, room->Reserve(from.tokens, from.prefix, groups));
+  KVHAUL_ASSIGN_OR_RETURN(const Jobs jobs,
+                          JobsFor(device, from, PoolBody::Of(*host), *pages, groups));
+  KVHAUL_ASSIGN_OR_RETURN(Progress backup,
+                          Queue(jobs, device.layout->layers, backups.get(), after));
+  return Snapshot(
+      std::make_shared<Snapshot::Impl>(room, std::move(pages), groups, std::move(backup)));
+}
+
+absl::StatusOr<Progress> Mirror::Impl::Reload(std::span<const Entry> batch, Stream after) {
+  const std::scoped_lock lock(mutex);
+  ForgetFinishedReloads();
+  Jobs all;
+  std::vector<Snapshot> snapshots;
+  for (const auto& [snapshot, to] : batch) {
+    const Snapshot::Impl& kept = *snapshot.impl_;
+    if (kept.room != room) return engine::Invalid("the snapshot belongs to another mirror");
+    KVHAUL_ASSIGN_OR_RETURN(const Jobs jobs,
+                            JobsFor(PoolBody::Of(*host), *kept.pages, device, to, kept.groups));
+    all.list.insert(all.list.end(), jobs.list.begin(), jobs.list.end());
+    all.tables.insert(all.tables.end(), jobs.tables.begin(), jobs.tables.end());
+    KVHAUL_RETURN_IF_ERROR(kept.backup.impl_->Hold(device.layout->layers, reloads.get()));
+    snapshots.push_back(snapshot);
+  }
+  KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(all, /*step=*/1, reloads.get(), after));
+  readings.push_back({reload, std::move(snapshots)});
+  return reload;
+}
+
+void Mirror::Impl::ForgetFinishedReloads() {
+  while (!readings.empty() && readings.front().reload.done()) readings.pop_front();
+}
+
+Snapshot::Snapshot(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+const Selection& Snapshot::selection() const { return *impl_->pages; }
+const Progress& Snapshot::backup() const { return impl_->backup; }
+
+Result<Mirror> Mirror::Create(const Pool& device, const Layout& layout) {
+  auto impl = std::make_unique<Impl>(PoolBody::Of(device));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(impl->Start(layout)));
+  return Mirror(std::move(impl));
+}
+
+Mirror::Mirror(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Mirror::Mirror(Mirror&&) noexcept = default;
+Mirror& Mirror::operator=(Mirror&&) noexcept = default;
+Mirror::~Mirror() = default;
+
+Result<Snapshot> Mirror::Backup(const Selection& from, Stream after,
+                                const std::vector<std::string>& groups) {
+  return ToPublic(impl_->Backup(from, after, groups.empty() ? impl_->all_groups : groups));
+}
+
+Result<Progress> Mirror::Reload(std::span<const Entry> batch, Stream after) {
+  return ToPublic(impl_->Reload(batch, after));
+}
+
+const Pool& Mirror::host() const { return *impl_->host; }
+
+int64_t Mirror::available(std::string_view group) const {
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->ForgetFinishedReloads();
+  return impl_->room->available(group);
+}
+
+}  // namespace kvhaul

@@ -1,0 +1,42 @@
+#include "engine/cache/progress.h"
+
+#include "base/status_macros.h"
+#include "engine/layout/placement.h"
+#include "engine/status.h"
+
+namespace kvhaul {
+
+using engine::ToPublic;
+using transport::CudaStatus;
+
+absl::Status Progress::Impl::Mark(int first_layer, Stream stream) {
+  KVHAUL_ASSIGN_OR_RETURN(transport::CudaEvent event, transport::RecordEvent(stream));
+  marks[first_layer] = std::move(event);
+  return absl::OkStatus();
+}
+
+absl::Status Progress::Impl::Hold(int layer, Stream stream) const {
+  const auto later = marks.upper_bound(layer);
+  if (later == marks.begin()) return absl::OkStatus();
+  return CudaStatus(cudaStreamWaitEvent(stream, std::prev(later)->second.get()),
+                    "to wait for a layer");
+}
+
+Progress::Progress(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Status Progress::WaitLayer(int layer, Stream stream) const {
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layers)));
+  return ToPublic(impl_->Hold(layer, stream));
+}
+
+bool Progress::done() const {
+  return impl_->marks.empty() || transport::PollEvent(impl_->marks.rbegin()->second).has_value();
+}
+
+Status Progress::Wait() const {
+  if (impl_->marks.empty()) return {};
+  return ToPublic(
+      CudaStatus(cudaEventSynchronize(impl_->marks.rbegin()->second.get()), "in a copy"));
+}
+
+}  // namespace kvhaul
