@@ -15,5 +15,9 @@ dependencies:
   - nlohmann_json 3.12.*
   - openssl 3.*
   - cli11 2.*
+  - prometheus-cpp 1.3.*
+  - cpp-httplib 0.43.*
   - gtest 1.18.*
   - patchelf
+  - python 3.12.*  # With safetensors, it checks the files of `kvhaul put` and `get`.
+  - safetensors 0.8.*

@@ -24,3 +24,9 @@ cc_library(
     linkopts = ["-ldl"],
     deps = ["@conda//:cudart"],
 )
+
+cc_library(
+    name = "metrics",
+    hdrs = ["metrics.h"],
+    deps = ["@conda//:prometheus"],
+)

@@ -2,7 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 package(default_visibility = [
     "//cli:__subpackages__",
-    "//tests/cli:__pkg__",
+    "//tests:__subpackages__",
 ])
 
 cc_library(
@@ -37,6 +37,13 @@ cc_library(
         "//engine",
         "@conda//:absl",
     ],
+)
+
+cc_library(
+    name = "flag_file",
+    srcs = ["flag_file.cc"],
+    hdrs = ["flag_file.h"],
+    deps = [":flag"],
 )
 
 cc_library(
@@ -84,9 +91,11 @@ cc_library(
         "//cli/bench",
         "//cli/bench:rank_command",
         "//cli/cancel",
+        "//cli/client:commands",
         "//cli/copy",
         "//cli/doctor",
         "//cli/plan",
+        "//cli/store:agent_command",
         "@conda//:cli11",
     ],
     alwayslink = True,

@@ -1,6 +1,7 @@
 #ifndef KVHAUL_CLI_COMMAND_H_
 #define KVHAUL_CLI_COMMAND_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,9 @@ class Command {
   virtual Usage Describe() = 0;
   // An error means bad input, and exit status 2. `interactive`: a person is watching the terminal.
   virtual Result<Report> Run(bool interactive) = 0;
+
+  // For a command that goes on running: prints a report now, in place of the one from Run.
+  std::function<void(const Report&)> report_early;
 };
 
 }  // namespace kvhaul::cli

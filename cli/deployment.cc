@@ -11,7 +11,7 @@ Result<Model> LoadModel(std::string_view text) { return Model::Load(std::string(
 
 }  // namespace
 
-std::vector<Flag> Deployment::Flags() {
+std::vector<Flag> Deployment::ModelFlags() {
   const auto dtypes = OneOf<std::optional<DType>>({{"auto", std::nullopt},
                                                    {"bf16", DType::kBf16},
                                                    {"fp16", DType::kFp16},
@@ -21,11 +21,18 @@ std::vector<Flag> Deployment::Flags() {
       {"--model", "MODEL", "A config.json, a folder that holds one, demo-hybrid or demo-gqa",
        Into(&model, LoadModel)},
       {"--kv-dtype", "TYPE", "auto (the model's), bf16, fp16, fp8 or fp4", Into(&kv_dtype, dtypes)},
+  };
+}
+
+std::vector<Flag> Deployment::Flags() {
+  std::vector<Flag> flags = ModelFlags();
+  flags.push_back(
       {"--prefill", "SIDE",
        "Any of tp=1,pp=1,cp=1,interleave=1,page=16,format=layer-first and memory=host|pinned|cuda",
-       Into(&prefill, Side::Parse)},
-      {"--decode", "SIDE", "The same, for the decode side", Into(&decode, Side::Parse)},
-  };
+       Into(&prefill, Side::Parse)});
+  flags.push_back(
+      {"--decode", "SIDE", "The same, for the decode side", Into(&decode, Side::Parse)});
+  return flags;
 }
 
 Result<std::vector<Layout>> Deployment::Layouts(Role role, const PoolSize& size) const {

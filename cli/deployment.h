@@ -32,7 +32,8 @@ struct PoolSize {
 
 // A model, and the two instances that serve it.
 struct Deployment {
-  // --model, --kv-dtype, --prefill and --decode.
+  // --model and --kv-dtype, and those with --prefill and --decode.
+  std::vector<Flag> ModelFlags();
   std::vector<Flag> Flags();
 
   const Side& side(Role role) const { return role == Role::kPrefill ? prefill : decode; }

@@ -23,6 +23,20 @@ Result<std::chrono::milliseconds> ParseTime(std::string_view text) {
   return absl::ToChronoMilliseconds(time);
 }
 
+Result<int64_t> ParseSize(std::string_view text) {
+  constexpr std::pair<std::string_view, double> kUnits[] = {
+      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"kB", 1e3}, {"KB", 1e3},
+      {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12},    {"B", 1},        {"", 1}};
+  const auto& [suffix, unit] =
+      *std::ranges::find_if(kUnits, [&](const auto& entry) { return text.ends_with(entry.first); });
+  double count = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(text, suffix), &count) && count * unit >= 1 &&
+      count * unit <= 0x1p46) {
+    return static_cast<int64_t>(count * unit);
+  }
+  return Invalid(Quoted(text), " is not a size from 1B to 64TiB, with a unit as in 512MiB or 4GB");
+}
+
 Result<std::string> ReadTokenFile(std::string_view path) {
   constexpr size_t kMaxBytes = 1024;
   std::ifstream file{std::string(path)};

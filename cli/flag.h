@@ -20,10 +20,11 @@
 namespace kvhaul::cli {
 
 struct Flag {
-  std::string name;   // "--tokens"
+  std::string name;   // "--tokens", or "FILE" for an argument that has no flag.
   std::string value;  // What the help calls its value: "N". A switch has none.
   std::string help;
   std::function<Status(std::string_view)> set;
+  bool required = false;
 };
 
 // A Flag::set that stores what `parse` makes of the value.
@@ -39,6 +40,9 @@ Result<std::string> ParseText(std::string_view text);
 
 // "500ms" or "30s", from 1 ms to a day.
 Result<std::chrono::milliseconds> ParseTime(std::string_view text);
+
+// "512MiB", "1.5GiB" or "4GB", up to 64 TiB.
+Result<int64_t> ParseSize(std::string_view text);
 
 // The token in a file: one line of printable ASCII, without the space around it.
 Result<std::string> ReadTokenFile(std::string_view path);

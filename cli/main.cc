@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,11 +16,13 @@
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
 #include "cli/cancel/cancel.h"
+#include "cli/client/commands.h"
 #include "cli/command.h"
 #include "cli/copy/copy.h"
 #include "cli/doctor/doctor.h"
 #include "cli/plan/plan.h"
 #include "cli/startup.h"
+#include "cli/store/agent_command.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -27,8 +30,9 @@ namespace {
 // Parents come before their children.
 auto AllCommands() {
   return std::array{
-      NewBenchCommand(), NewCopyCommand(),   NewCancelCommand(),
-      NewPlanCommand(),  NewDoctorCommand(), NewRankCommand(),
+      NewBenchCommand(),  NewCopyCommand(), NewCancelCommand(), NewPlanCommand(),
+      NewDoctorCommand(), NewRankCommand(), NewAgentCommand(),  NewPutCommand(),
+      NewGetCommand(),    NewSendCommand(), NewListCommand(),   NewRemoveCommand(),
   };
 }
 
@@ -65,7 +69,9 @@ Result<Report> Run(Command& command, const CLI::App& parsed, bool json) {
     return Invalid(option->get_name(), " is not a flag of ", parsed.get_name());
   }
   for (const Flag& flag : command.Describe().flags) {
-    for (const std::string& value : parsed.get_option(flag.name)->results()) {
+    const std::vector<std::string>& values = parsed.get_option(flag.name)->results();
+    if (flag.required && values.empty()) return Invalid(flag.name, " is required");
+    for (const std::string& value : values) {
       KVHAUL_RETURN_IF_ERROR(Within(flag.set(value), flag.name));
     }
   }
@@ -105,7 +111,11 @@ int Main(std::span<char*> arguments) {
     return Finish(Invalid("unknown argument ", Quoted(unknown.front()), " (see --help)"), json);
   }
   for (size_t i = commands.size(); i-- > 0;) {
-    if (parsers[i]->parsed()) return Finish(Run(*commands[i], *parsers[i], json), json);
+    if (!parsers[i]->parsed()) continue;
+    std::optional<int> exit_status;
+    commands[i]->report_early = [&](const Report& report) { exit_status = Finish(report, json); };
+    const Result<Report> report = Run(*commands[i], *parsers[i], json);
+    return exit_status ? *exit_status : Finish(report, json);
   }
   std::cerr << app.help();
   return Finish(Invalid("name a subcommand"), json);

@@ -25,6 +25,7 @@ cc_library(
         "//engine/layout:report",
         "//engine/model",
         "//engine/route",
+        "//engine/rows",
     ],
 )
 

@@ -23,6 +23,8 @@ inline constexpr size_t kMaxTransfers = size_t{1} << 17;  // Of an agent, at one
 inline constexpr size_t kMaxCallers = 4096;    // Links that others have opened to an agent.
 inline constexpr size_t kMaxNameBytes = 1024;  // Keys and the token too.
 inline constexpr size_t kMaxAttachmentBytes = size_t{1} << 20;
+inline constexpr size_t kMaxQuestionBytes = size_t{1} << 14;
+inline constexpr size_t kMaxAnswerBytes = size_t{1} << 27;
 
 // A longer one is cut to this, which a clock can still add.
 inline constexpr std::chrono::years kLongestTimeout(100);

@@ -1,7 +1,10 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:rules.bzl", "cuda_library")
 
-package(default_visibility = ["//engine:internal"])
+package(default_visibility = [
+    "//engine:internal",
+    "//kernels:__subpackages__",
+])
 
 cc_library(
     name = "box",

@@ -2,8 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:rules.bzl", "cuda_library")
 
 package(default_visibility = [
-    "//cli/cancel:__pkg__",
-    "//cli/copy:__pkg__",
+    "//cli:__subpackages__",
     "//tests:__subpackages__",
 ])
 
@@ -41,6 +40,7 @@ cc_library(
         "//tests/cli:__pkg__",
     ],
     deps = [
+        "//base:descriptor",
         "//base:status_macros",
         "//cli:text",
         "//engine",

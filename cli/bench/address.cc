@@ -2,9 +2,12 @@
 
 #include <netinet/in.h>
 
+#include <array>
+
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "base/descriptor.h"
 #include "base/status_macros.h"
 #include "cli/text.h"
 
@@ -45,6 +48,22 @@ Result<Address> Address::ListenerToReach() const {
   const uint32_t ip =
       ntohl(reinterpret_cast<const sockaddr_in*>(resolved->ai_addr)->sin_addr.s_addr);
   return Address{ip >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? "127.0.0.1" : "0.0.0.0"};
+}
+
+Result<Address> Address::LocalEnd() const {
+  KVHAUL_ASSIGN_OR_RETURN(const Resolved resolved, Resolve());
+  // Connecting a datagram socket only looks the route up.
+  const Descriptor probe(socket(resolved->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sockaddr_storage storage = {};
+  auto* const local = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof(storage);
+  std::array<char, NI_MAXHOST> name = {};
+  if (connect(probe.get(), resolved->ai_addr, resolved->ai_addrlen) != 0 ||
+      getsockname(probe.get(), local, &length) != 0 ||
+      getnameinfo(local, length, name.data(), name.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return SystemError(Code::kUnavailable, "cannot reach " + ToString());
+  }
+  return Address{name.data()};
 }
 
 }  // namespace kvhaul::cli

@@ -22,6 +22,8 @@ struct Address {
   Result<Resolved> Resolve() const;
   // Where to listen in order to talk to this address: loopback if that will do, else everywhere.
   Result<Address> ListenerToReach() const;
+  // This machine's address on the way to this one.
+  Result<Address> LocalEnd() const;
 
   std::string host = "127.0.0.1";
   int port = 0;

@@ -51,9 +51,13 @@ cc_library(
         "board.cc",
         "board.h",
         "handles.h",
+        "launcher.cc",
         "ledger.cc",
         "ledger.h",
         "machine.cc",
+        "meters.cc",
+        "meters.h",
+        "peer.cc",
         "publisher.cc",
         "runtime.cc",
         "runtime.h",
@@ -63,6 +67,7 @@ cc_library(
     ],
     deps = [
         ":live_io",
+        "//base:metrics",
         "//kernels:marks",
     ],
 )

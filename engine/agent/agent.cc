@@ -1,4 +1,4 @@
-// kvhaul::Agent and kvhaul::Peer: checks on the caller's thread, then work for the runtime.
+// kvhaul::Agent: checks on the caller's thread, then work for the runtime.
 
 #include "kvhaul/agent.h"
 
@@ -38,6 +38,28 @@ absl::StatusOr<Runtime::Order> MakeOrder(std::string_view key, const engine::Reg
   KVHAUL_ASSIGN_OR_RETURN(order.request.timeout, engine::CheckTimeout("timeout", options.timeout));
   if (!placement.ok()) return placement.status();
   order.request.placement = std::make_shared<const engine::Placement>(*std::move(placement));
+  return order;
+}
+
+absl::StatusOr<Runtime::Order> MakeSend(const Runtime& runtime, std::string_view key,
+                                        const Pool& pool, const Selection& selection,
+                                        const SendOptions& options) {
+  KVHAUL_RETURN_IF_ERROR(CheckCanSend(runtime));
+  KVHAUL_ASSIGN_OR_RETURN(const auto* registered, engine::RegisteredWith(runtime, pool));
+  KVHAUL_RETURN_IF_ERROR(engine::CheckAttachment(options.attachment));
+  if (options.late_attachment && !options.attachment.empty()) {
+    return Invalid("give an attachment or late_attachment, not both");
+  }
+  if (options.receiver.empty() == runtime.config().is_store()) {
+    return Invalid("a store names the `receiver` of each send, and no other agent does");
+  }
+  auto placement = options.streamed
+                       ? engine::PlaceNothing(pool.layout(), selection)
+                       : engine::Place(pool.layout(), selection, engine::Role::kSource);
+  KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
+                          MakeOrder(key, *registered, std::move(placement), options));
+  order.request.key.instance = options.receiver;
+  if (!options.late_attachment) order.request.attachment = options.attachment;
   return order;
 }
 
@@ -90,23 +112,23 @@ Result<Peer> Agent::Connect(const std::string& address, const ConnectOptions& op
 
 Result<Transfer> Agent::Send(std::string_view key, const Pool& pool, const Selection& selection,
                              const SendOptions& options) {
-  return ToPublic([&]() -> absl::StatusOr<Transfer> {
-    Runtime& runtime = *impl_->runtime;
-    KVHAUL_RETURN_IF_ERROR(CheckCanSend(runtime));
-    KVHAUL_ASSIGN_OR_RETURN(const auto* registered, engine::RegisteredWith(runtime, pool));
-    KVHAUL_RETURN_IF_ERROR(engine::CheckAttachment(options.attachment));
-    if (options.late_attachment && !options.attachment.empty()) {
-      return Invalid("give an attachment or late_attachment, not both");
-    }
-    auto placement = options.streamed
-                         ? engine::PlaceNothing(pool.layout(), selection)
-                         : engine::Place(pool.layout(), selection, engine::Role::kSource);
-    KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
-                            MakeOrder(key, *registered, std::move(placement), options));
-    if (!options.late_attachment) order.request.attachment = options.attachment;
-    KVHAUL_ASSIGN_OR_RETURN(auto record, runtime.Start(std::move(order)));
-    return impl_->Handle(std::move(record));
-  }());
+  KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
+                          ToPublic(MakeSend(*impl_->runtime, key, pool, selection, options)));
+  KVHAUL_ASSIGN_OR_RETURN(auto record, ToPublic(impl_->runtime->Start(std::move(order))));
+  return impl_->Handle(std::move(record));
+}
+
+Result<Transfer> Agent::Park(const Peer& store, std::string_view key, const Pool& pool,
+                             const Selection& selection, const SendOptions& options) {
+  Runtime& runtime = *impl_->runtime;
+  if (runtime.config().is_store())
+    return ToPublic(Invalid("a store does not park; the other receives from it"));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(CheckOwner(store.impl_, runtime, "peer")));
+  KVHAUL_ASSIGN_OR_RETURN(Runtime::Order order,
+                          ToPublic(MakeSend(runtime, key, pool, selection, options)));
+  order.store = store.impl_->id;
+  KVHAUL_ASSIGN_OR_RETURN(auto record, ToPublic(runtime.Start(std::move(order))));
+  return impl_->Handle(std::move(record));
 }
 
 Result<Transfer> Agent::Receive(const Peer& peer, std::string_view key, const Pool& pool,
@@ -126,6 +148,8 @@ Result<Transfer> Agent::Receive(const Peer& peer, std::string_view key, const Po
 
 Status Agent::Reject(std::string_view key, std::string_view reason, uint64_t attempt) {
   KVHAUL_RETURN_IF_ERROR(ToPublic(CheckCanSend(*impl_->runtime)));
+  if (impl_->runtime->config().is_store())
+    return ToPublic(Invalid("a store rejects a want with Answer"));
   KVHAUL_ASSIGN_OR_RETURN(const Key rejected, ToPublic(MakeKey(key, attempt)));
   const absl::Status error = absl::AbortedError(
       absl::StrCat("the sender rejected the request: ", reason.substr(0, engine::kMaxNameBytes)));
@@ -148,22 +172,25 @@ std::vector<Transfer> Agent::Drain() {
 
 int Agent::completion_fd() const { return impl_->runtime->ledger().fd(); }
 
-Peer::Peer(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+std::vector<Event> Agent::DrainEvents() { return impl_->runtime->ledger().DrainEvents(); }
 
-const std::string& Peer::address() const { return impl_->address; }
-
-Status Peer::Wait() const { return Describe().status(); }
-
-Result<PeerInfo> Peer::Describe() const {
-  std::promise<absl::StatusOr<PeerInfo>> answer;
-  auto answered = answer.get_future();
-  KVHAUL_RETURN_IF_ERROR(ToPublic(
-      impl_->runtime->Post([id = impl_->id, answer = std::move(answer)](Node& node) mutable {
-        node.Describe(id, [answer = std::move(answer)](absl::StatusOr<PeerInfo> info) mutable {
-          answer.set_value(std::move(info));
-        });
-      })));
-  return ToPublic(answered.get());
+Status Agent::Answer(const Event& event, const Status& status, std::string text) {
+  if (text.size() > engine::kMaxAnswerBytes) {
+    return ToPublic(Invalid("an answer has at most ", engine::kMaxAnswerBytes, " bytes"));
+  }
+  absl::StatusOr<std::string> answer = std::move(text);
+  if (!status.ok())
+    answer = absl::Status(static_cast<absl::StatusCode>(status.code()), status.message());
+  if (event.kind == Event::Kind::kWant && !answer.ok()) {
+    return ToPublic(
+        impl_->runtime->Post([key = Key{event.key, event.attempt, event.instance},
+                              error = answer.status()](Node& node) { node.Reject(key, error); }));
+  }
+  if (event.id == 0) return ToPublic(Invalid("the event takes no such answer"));
+  return ToPublic(impl_->runtime->Post(
+      [id = event.id, answer = std::move(answer)](Node& node) { node.Answer(id, answer); }));
 }
+
+std::string Agent::Metrics() const { return impl_->runtime->meters().ToPrometheus(); }
 
 }  // namespace kvhaul

@@ -40,9 +40,10 @@ void Record::OnEnd(Outcome outcome) {
     const std::scoped_lock lock(ledger_->mutex_);
     ledger_->live_.erase({peer_, key_});
     ledger_->any_live_ = !ledger_->live_.empty();
+    ledger_->meters_.Count(peer_ == kNoPeer, outcome_, elapsed_);
     ledger_->ended_.emplace(id_, shared_from_this());
     ended_.store(true, std::memory_order_release);
-    ledger_->Signal(true);
+    ledger_->Signal();
   }
   progress_.notify_all();
 }
@@ -82,7 +83,7 @@ void Record::Drop() {
   if (!read_) return;
   const std::scoped_lock lock(ledger_->mutex_);
   ledger_->ended_.erase(id_);
-  ledger_->Signal(!ledger_->ended_.empty());
+  ledger_->Signal();
 }
 
 Ledger::Ledger() : signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
@@ -104,14 +105,34 @@ std::vector<std::shared_ptr<Record>> Ledger::Drain() {
   records.reserve(ended_.size());
   for (auto& [id, record] : ended_) records.push_back(std::move(record));
   ended_.clear();
-  Signal(false);
+  Signal();
   return records;
 }
 
-void Ledger::Signal(bool any_ended) {
-  if (std::exchange(signalled_, any_ended) == any_ended) return;
+void Ledger::Raise(Event event) {
+  const std::scoped_lock lock(mutex_);
+  events_.push_back(std::move(event));
+  Signal();
+}
+
+std::vector<Event> Ledger::DrainEvents() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Event> events = std::exchange(events_, {});
+  Signal();
+  return events;
+}
+
+Meters Ledger::meters() {
+  const std::scoped_lock lock(mutex_);
+  meters_.live = std::ssize(live_);
+  return meters_;
+}
+
+void Ledger::Signal() {
+  const bool any = !ended_.empty() || !events_.empty();
+  if (std::exchange(signalled_, any) == any) return;
   eventfd_t count = 1;
-  any_ended ? eventfd_write(signal_.get(), count) : eventfd_read(signal_.get(), &count);
+  any ? eventfd_write(signal_.get(), count) : eventfd_read(signal_.get(), &count);
 }
 
 }  // namespace kvhaul::engine

@@ -14,7 +14,9 @@
 #include "absl/functional/function_ref.h"
 #include "base/descriptor.h"
 #include "base/trace.h"
+#include "engine/agent/meters.h"
 #include "engine/protocol/requests.h"
+#include "kvhaul/event.h"
 
 namespace kvhaul::engine {
 
@@ -77,7 +79,8 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
   Duration elapsed_{};
 };
 
-// An agent's live keys, and its ended transfers until they are drained. Thread-safe.
+// An agent's live keys, its totals, and its ended transfers and events until they are drained.
+// Thread-safe.
 class Ledger {
  public:
   Ledger();
@@ -85,17 +88,22 @@ class Ledger {
   // Refuses a key that is live.
   absl::Status Admit(const Record& record);
   std::vector<std::shared_ptr<Record>> Drain();
+  void Raise(Event event);
+  std::vector<Event> DrainEvents();
+  Meters meters();
   bool any_live() const { return any_live_; }
   int fd() const { return signal_.get(); }
 
  private:
   friend class Record;
 
-  void Signal(bool any_ended);
+  void Signal();
 
   std::mutex mutex_;
   std::set<std::pair<uint64_t, Key>> live_;
   std::map<uint64_t, std::shared_ptr<Record>> ended_;
+  std::vector<Event> events_;
+  Meters meters_;
   std::atomic<bool> any_live_ = false;
   Descriptor signal_;
   bool signalled_ = false;

@@ -21,6 +21,11 @@ absl::StatusOr<std::shared_ptr<Runtime>> Runtime::Create(const AgentOptions& opt
   Runtime& self = *runtime;
   KVHAUL_ASSIGN_OR_RETURN(self.network_, transport::Network::Create(site, ThreadsFor(options)));
   KVHAUL_ASSIGN_OR_RETURN(self.config_, ConfigFor(options, self.network_->address()));
+  if (options.store) {
+    self.config_.on_event = [ledger = self.ledger_](Event event) {
+      ledger->Raise(std::move(event));
+    };
+  }
   KVHAUL_ASSIGN_OR_RETURN(auto ring, Ring::OnHost(self.network_->context()));
   self.io_ = std::make_unique<LiveIo>(*self.network_, std::move(ring), self.config_.host_copiers);
   self.node_ = std::make_unique<Node>(*self.io_, self.config_);
@@ -153,7 +158,9 @@ absl::StatusOr<std::shared_ptr<Record>> Runtime::Start(Order order) {
   KVHAUL_RETURN_IF_ERROR(PostLocked(
       [this, order = std::move(order), fence = std::move(fence), fence_gpu](Node& node) mutable {
         const uint64_t id = order.request.id;
-        if (order.peer == Record::kNoPeer) {
+        if (order.store != Record::kNoPeer) {
+          node.Park(order.store, std::move(order.request));
+        } else if (order.peer == Record::kNoPeer) {
           node.Send(std::move(order.request));
         } else {
           node.Receive(order.peer, std::move(order.request));
@@ -166,6 +173,16 @@ absl::StatusOr<std::shared_ptr<Record>> Runtime::Start(Order order) {
         });
       }));
   return record;
+}
+
+Meters Runtime::meters() {
+  Meters meters = ledger_->meters();
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, lending] : pools_) {
+    if (lending.pool != nullptr)
+      meters.pool_bytes[lending.pool->name] += lending.pool->layout->PoolBytes();
+  }
+  return meters;
 }
 
 void Runtime::AddBoard(Board& board) {

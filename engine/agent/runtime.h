@@ -26,6 +26,7 @@ class Runtime {
     const RegisteredPool* pool = nullptr;
     Request request;  // All but its id, pool, fence and observer.
     std::optional<Stream> after;
+    uint64_t store = Record::kNoPeer;  // That a send is parked in.
   };
 
   static absl::StatusOr<std::shared_ptr<Runtime>> Create(const AgentOptions& options);
@@ -41,6 +42,8 @@ class Runtime {
   void Unregister(uint64_t pool);
 
   absl::StatusOr<std::shared_ptr<Record>> Start(Order order);
+
+  Meters meters();
 
   // The loop polls a board from the one call until the other returns.
   void AddBoard(Board& board);

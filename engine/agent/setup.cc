@@ -66,6 +66,8 @@ absl::Status CheckOptions(const AgentOptions& options) {
   if (options.instance.size() > kMaxNameBytes || (options.ranks > 1 && options.instance.empty())) {
     return Invalid("an instance of several ranks needs a name, of up to ", kMaxNameBytes, " bytes");
   }
+  if (options.store && options.ranks != 1)
+    return Invalid("a store has one rank, not ", options.ranks);
   if (options.threads < 0 || options.threads > kMaxThreads) {
     return Invalid("threads is 0 to ", kMaxThreads, ", not ", options.threads);
   }

@@ -74,7 +74,10 @@ cc_library(
 cc_library(
     name = "protocol",
     srcs = ["node.cc"],
-    hdrs = ["node.h"],
+    hdrs = [
+        "node.h",
+        "parking.h",
+    ],
     deps = [
         ":receive",
         ":send",

@@ -4,12 +4,14 @@
 #define KVHAUL_ENGINE_PROTOCOL_CONTEXT_H_
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <string>
 
 #include "engine/protocol/io.h"
 #include "engine/protocol/slots.h"
 #include "engine/protocol/timers.h"
+#include "kvhaul/event.h"
 #include "kvhaul/transfer.h"
 
 namespace kvhaul::engine {
@@ -18,6 +20,8 @@ inline constexpr uint32_t kProtocolVersion = 1;
 inline constexpr int kSlotsEachWay = 16;
 
 struct NodeConfig {
+  bool is_store() const { return on_event != nullptr; }
+
   std::string instance;
   int rank = 0;
   int ranks = 1;
@@ -31,6 +35,7 @@ struct NodeConfig {
   Duration silence_limit = std::chrono::seconds(8);
   int host_copiers = 1;             // How many host copies run at once.
   int64_t chunk_limit = INT64_MAX;  // Lowered by tests, to get many chunks from small requests.
+  std::function<void(Event)> on_event;
 };
 
 struct Context {

@@ -10,6 +10,11 @@
 
 namespace kvhaul::engine {
 
+// Whether an address stands for every interface of its machine.
+inline bool IsWildcard(std::string_view address) {
+  return address.starts_with("0.0.0.0:") || address.starts_with("[::]:");
+}
+
 // Messages between two agents, over a channel: the greeting and its proofs, batching and
 // heartbeats.
 class Link final : private Channel::Listener {

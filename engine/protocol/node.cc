@@ -63,6 +63,44 @@ void Node::SweepPeers() {
 
 void Node::Send(Request request) { offers_.Send(std::move(request)); }
 
+void Node::Park(uint64_t store, Request request) {
+  const NodeConfig& config = context_.config;
+  wire::Call call;
+  wire::Call::Park& park = *call.mutable_park();
+  park.set_key(request.key.name);
+  park.set_attempt(request.key.attempt);
+  park.set_leader(config.rank == 0 ? config.address : config.leader);
+  park.set_tokens(request.placement->tokens);
+  park.set_prefix(request.placement->prefix);
+  park.set_timeout_ms(std::chrono::ceil<std::chrono::milliseconds>(request.timeout).count());
+  // The store's receive has the same timeout, and its error says more.
+  const Duration patience = request.timeout + config.silence_limit;
+
+  const uint64_t id = request.id;
+  const auto parking =
+      std::make_shared<Parking>(request.observer, [this, id] { parkings_.erase(id); });
+  request.observer = parkings_[id] = parking;
+  offers_.Send(std::move(request));
+  if (parking->ended()) return;
+  peers_.at(store).remote->Call(std::move(call), patience,
+                                [this, id, parking](const absl::StatusOr<std::string>& answer) {
+                                  const std::shared_ptr<Offer> offer = offers_.OfSend(id);
+                                  if (offer != nullptr && !answer.ok())
+                                    offer->Withdraw(answer.status());
+                                  parking->OnAnswer(answer.status());
+                                });
+}
+
+void Node::Ask(uint64_t store, std::string question, Duration timeout, Answered done) {
+  wire::Call call;
+  call.set_question(std::move(question));
+  peers_.at(store).remote->Call(std::move(call), timeout, std::move(done));
+}
+
+void Node::Answer(uint64_t event, const absl::StatusOr<std::string>& answer) {
+  server_->desk().Answer(event, answer);
+}
+
 void Node::Receive(uint64_t peer_id, Request request) {
   Peer& peer = peers_.at(peer_id);
   const uint64_t id = request.id;
@@ -105,6 +143,9 @@ void Node::SetAttachment(uint64_t transfer, std::string attachment) {
 void Node::Fail(uint64_t transfer, const absl::Status& error) {
   if (const auto offer = offers_.OfSend(transfer)) offer->Fail(error);
   if (const auto receive = FindReceive(transfer)) receive->Fail(error);
+  if (const auto found = parkings_.find(transfer); found != parkings_.end()) {
+    std::shared_ptr(found->second)->OnAnswer(error);
+  }
 }
 
 std::shared_ptr<Receive> Node::FindReceive(uint64_t transfer) const {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "engine/protocol/context.h"
+#include "engine/protocol/parking.h"
 #include "engine/protocol/receive/remote.h"
 #include "engine/protocol/requests.h"
 #include "engine/protocol/send/server.h"
@@ -40,9 +41,13 @@ class Node {
   void RemovePeer(uint64_t peer);  // Once its receives are decided.
 
   void Send(Request request);
+  void Park(uint64_t store, Request request);
   void Receive(uint64_t peer, Request request);
   void Reject(const Key& key, const absl::Status& reason);
   void Release(uint64_t peer, const Key& key);
+
+  void Ask(uint64_t store, std::string question, Duration timeout, Answered done);
+  void Answer(uint64_t event, const absl::StatusOr<std::string>& answer);
 
   bool IsSending(uint64_t transfer) const { return offers_.OfSend(transfer) != nullptr; }
 
@@ -65,6 +70,7 @@ class Node {
   void SweepPeers();
 
   Context context_;
+  std::map<uint64_t, std::shared_ptr<Parking>> parkings_;
   Offers offers_;
   std::optional<Server> server_;
   std::map<uint64_t, std::shared_ptr<engine::Receive>> receives_;

@@ -21,6 +21,7 @@ namespace kvhaul::engine {
 struct Key {
   std::string name;
   uint64_t attempt = 0;
+  std::string instance;  // Only on a store, where each peer has attempts of its own.
 
   std::string ToString() const { return absl::StrCat("attempt ", attempt, " of ", Quoted(name)); }
   auto operator<=>(const Key&) const = default;

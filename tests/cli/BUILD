@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
 package(default_visibility = ["//tools/bundle:__pkg__"])
 
@@ -30,16 +30,25 @@ cc_test(
 cc_test(
     name = "command_test",
     size = "medium",
-    srcs = [
-        "command_test.cc",
-        "process.h",
-    ],
+    srcs = ["command_test.cc"],
     data = ["//:kvhaul"],
     env = {"KVHAUL_BIN": "$(rootpath //:kvhaul)"},
     deps = [
+        ":process",
         "//engine",
         "@conda//:absl",
         "@conda//:gtest_main",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
+    name = "process",
+    testonly = True,
+    hdrs = ["process.h"],
+    visibility = ["//tests/store:__pkg__"],
+    deps = [
+        "@conda//:absl",
         "@conda//:json",
     ],
 )

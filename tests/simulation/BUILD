@@ -37,6 +37,7 @@ cc_library(
     ],
     hdrs = [
         "cache.h",
+        "clerk.h",
         "cluster.h",
         "deployment.h",
         "rank.h",

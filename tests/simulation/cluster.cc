@@ -39,6 +39,8 @@ Cluster::Cluster(World& world, Deployment deployment)
 Cluster::~Cluster() {
   over_ = true;
   for (Rank& rank : lives_) rank.Crash();
+  clerk().process().Die();
+  clerk().process().Close();
   while (world_.Step()) {
   }
 }

@@ -19,6 +19,7 @@ class Cluster {
   World& world() const { return world_; }
   const Deployment& deployment() const { return site_.deployment; }
   Network& network() { return site_.network; }
+  Clerk& clerk() { return site_.clerk; }
   std::deque<Job>& jobs() { return jobs_; }
   // The latest life of each rank, of one instance or of all.
   const std::vector<Rank*>& ranks(int instance) const { return ranks_[instance]; }

@@ -22,7 +22,7 @@ engine::NodeConfig ConfigOf(const Deployment& deployment, int index, int rank,
           .address = AddressOf(index, rank),
           .leader = rank == 0 ? "" : AddressOf(index, 0),
           .machine = deployment.one_machine ? "shared" : NameOf(index),
-          .token = "a shared secret",
+          .token = kToken,
           .path = instance.path,
           .checksums = instance.checksums,
           .silence_limit = kSilenceLimit,
@@ -101,7 +101,9 @@ void Rank::Send(Job& job, Duration timeout) {
     } else {
       request.attachment = attachment;
     }
-    node.Send(std::move(request));
+    if (!job.parked) return node.Send(std::move(request));
+    world_.Count("parked send");
+    node.Park(PeerAt(Clerk::kAddress, node), std::move(request));
   });
 }
 
@@ -133,7 +135,7 @@ void Rank::Receive(Job& job, Duration timeout, Task retry) {
     const std::shared_ptr<Transfer> receive = NewTransfer(job, Role::kDestination);
     if (receive == nullptr) return;
     receive->retry = std::move(retry);
-    const uint64_t peer = PeerOf(job, node);
+    const uint64_t peer = PeerAt(AddressOf(job.from, 0), node);
     node.Receive(peer, RequestFor(receive, timeout));
   });
 }
@@ -145,18 +147,19 @@ void Rank::Reject(const Job& job) {
 
 void Rank::Release(const Job& job) {
   world_.Tell(process_.name(), " releases ", job.key.ToString());
-  process_.Call([this, &job](Node& node) { node.Release(PeerOf(job, node), job.key); });
+  process_.Call(
+      [this, &job](Node& node) { node.Release(PeerAt(AddressOf(job.from, 0), node), job.key); });
 }
 
-uint64_t Rank::PeerOf(const Job& job, Node& node) {
-  const auto [peer, is_new] = peers_.try_emplace(job.from, next_id_);
-  if (is_new) node.AddPeer(next_id_++, AddressOf(job.from, 0), kConnectTimeout);
+uint64_t Rank::PeerAt(const std::string& address, Node& node) {
+  const auto [peer, is_new] = peers_.try_emplace(address, next_id_);
+  if (is_new) node.AddPeer(next_id_++, address, kConnectTimeout);
   return peer->second;
 }
 
 void Rank::ForgetPeers() {
   process_.Call([this](Node& node) {
-    for (const auto& [instance, peer] : std::exchange(peers_, {})) node.RemovePeer(peer);
+    for (const auto& [address, peer] : std::exchange(peers_, {})) node.RemovePeer(peer);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "tests/simulation/cache.h"
+#include "tests/simulation/clerk.h"
 #include "tests/simulation/deployment.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/transfer.h"
@@ -19,12 +20,14 @@ struct Site {
       : world(world),
         deployment(std::move(deployment)),
         memory(world),
-        network(world, memory, this->deployment.rdma) {}
+        network(world, memory, this->deployment.rdma),
+        clerk(world, memory, network) {}
 
   World& world;
   const Deployment deployment;
   AddressSpace memory;
   Network network;
+  Clerk clerk;
   Transfers transfers;
 };
 
@@ -58,7 +61,7 @@ class Rank {
   std::shared_ptr<Transfer> NewTransfer(Job& job, engine::Role role);
   engine::Request RequestFor(const std::shared_ptr<Transfer>& transfer, Duration timeout);
   void Stream(Transfer& send, std::shared_ptr<const engine::Placement> placement);
-  uint64_t PeerOf(const Job& job, engine::Node& node);
+  uint64_t PeerAt(const std::string& address, engine::Node& node);
   void CallAfter(Duration delay, absl::AnyInvocable<void(engine::Node&)> call);
   Duration Pause() { return world_.dice.UpTo(world_.pace.engine); }
   void CloseIfDone();
@@ -70,7 +73,7 @@ class Rank {
   uint64_t next_id_ = 1;
   std::deque<Cache> caches_;
   std::shared_ptr<const engine::LocalPool> pool_;  // Of the last cache, unless it was removed.
-  std::map<int, uint64_t> peers_;                  // By instance.
+  std::map<std::string, uint64_t> peers_;          // By address.
   Process process_;
 };
 

@@ -24,6 +24,7 @@ Job RandomJob(engine::Key key, const Deployment& deployment, Dice& dice) {
   job.prefix = dice.OneIn(3) ? dice.Between(0, job.tokens) : 0;
   job.senders_prefix = dice.Between(0, job.prefix);
   if (dice.OneIn(2)) job.attachment = absl::StrCat("first token ", dice.Below(1000));
+  job.parked = dice.OneIn(8);
   return job;
 }
 
@@ -59,6 +60,10 @@ void Storm(Cluster& cluster) {
                    : world.dice.Pick({kDamagedChunk, kDamagedRead, kFailedCopy, kFailedMapping});
     for (Job& job : cluster.jobs()) job.Allow(loses_data ? Fate::kAny : Fate::kPromptFailure);
   }
+  cluster.clerk().full = world.dice.OneIn(4);
+  for (Job& job : cluster.jobs()) {
+    if (job.parked && cluster.clerk().full) job.Allow(Fate::kAny);
+  }
   const int odds = world.dice.Pick({30, 100, 300});
   int faults = world.dice.Between(1, 5);
   world.RunUntil("every transfer has ended", [&] {
@@ -69,7 +74,7 @@ void Storm(Cluster& cluster) {
     }
     return false;
   });
-  cluster.careless = false;
+  cluster.careless = cluster.clerk().full = false;
   // A mapping that has failed stays so for as long as its link lasts.
   if (std::exchange(world.hazard, {}) == kFailedMapping) {
     for (Rank* rank : cluster.ranks()) rank->ForgetPeers();
@@ -119,7 +124,8 @@ void PlayForgery(World& world) {
   const std::string liars_name = cluster.ranks(liar)[0]->process().config().instance;
   cluster.network().AddTap(
       [&forger, liars_name](const Process& from, int channel, std::string& envelope) {
-        if (forger && from.config().instance == liars_name) forger->Tamper(channel, envelope);
+        if (forger && (from.config().instance == liars_name || from.config().is_store()))
+          forger->Tamper(channel, envelope);
       });
   ServeBesideLiar(cluster, liar);
   // Again, on what the first lies have left behind, and with some pools replaced.

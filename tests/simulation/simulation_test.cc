@@ -13,7 +13,8 @@ std::vector<std::string_view> Goals() {
   goals.insert(goals.end(), {kDamagedChunk, kDamagedRead, kLostData, kFailedCopy, kFailedMapping});
   goals.insert(goals.end(), {"calm schedule", "absent rank", "short deadline", "reject", "release",
                              "retry", "key reused after a restart"});
-  goals.insert(goals.end(), {"fence", "streamed send", "late attachment"});
+  goals.insert(goals.end(), {"fence", "streamed send", "late attachment", "parked send",
+                             "send RESOURCE_EXHAUSTED"});
   goals.insert(goals.end(), {"mapped path", "direct path", "staged path", "audit", "fallback"});
   goals.insert(goals.end(),
                {"layer-first", "page-first", "page-first-direct", "page-head", "vllm-nhd",

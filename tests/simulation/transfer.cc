@@ -86,6 +86,7 @@ void Transfer::JudgeFailure(const absl::Status& error) {
     world_.Violate(name(), " has no reason to end with ", error.ToString());
   }
   if (engine::ToPublic(error).remedy() != Remedy::kRetryLater) return;
+  if (is_send() && job_.parked) return;
   if (is_send() || claimed_) {
     world_.Violate(name(), " invites a retry, but has claimed its key: ", error.ToString());
   }

@@ -22,7 +22,8 @@ enum class Fate : uint8_t {
 
 // One attempt at moving a request from one instance to another.
 struct Job {
-  void Allow(Fate worse) { fate = std::max(fate, worse); }
+  // The clerk hears nothing from a rank whose send has failed at once, so the others time out.
+  void Allow(Fate worse) { fate = parked ? Fate::kAny : std::max(fate, worse); }
 
   engine::Key key;
   int from = 0;
@@ -31,7 +32,8 @@ struct Job {
   int64_t prefix = 0;
   int64_t senders_prefix = 0;
   std::string attachment;
-  bool plain = false;  // No rank streams it or releases it.
+  bool plain = false;   // No rank streams it or releases it.
+  bool parked = false;  // Its sends also wait for the clerk.
   Fate fate = Fate::kSuccess;
   bool forged = false;  // One side lies, so the bytes may be any.
 };

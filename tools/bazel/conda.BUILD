@@ -82,6 +82,19 @@ cc_library(
 )
 
 cc_library(
+    name = "httplib",
+    hdrs = ["include/httplib.h"],
+    includes = ["include"],
+)
+
+cc_library(
+    name = "prometheus",
+    hdrs = glob(["include/prometheus/**"]),
+    includes = ["include"],
+    linkopts = ["-lprometheus-cpp-core"],
+)
+
+cc_library(
     name = "cudart",
     hdrs = glob(
         ["cuda/include/**"],

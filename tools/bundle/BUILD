@@ -17,8 +17,10 @@ bundle(
         "//tests/engine/layout:layout_test",
         "//tests/engine/route:planner_test",
         "//tests/engine/route:property_test",
+        "//tests/engine/rows:rows_test",
         "//tests/kernels:kernels_test",
         "//tests/soak:soak_test",
+        "//tests/store:store_test",
     ],
     visibility = ["//:__pkg__"],
 )

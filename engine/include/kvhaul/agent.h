@@ -3,12 +3,14 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "kvhaul/event.h"
 #include "kvhaul/layout.h"
 #include "kvhaul/pool.h"
 #include "kvhaul/publisher.h"
@@ -19,6 +21,9 @@ namespace kvhaul {
 
 // Addresses are "host:port" or "[ipv6]:port". Port 0 picks a free one.
 struct AgentOptions {
+  // With `rank` and `ranks` from torchrun, MPI or srun, if one of them started this process.
+  static Result<AgentOptions> FromLauncher();
+
   std::string instance;  // The same on all ranks, and unique among peers. Optional for one rank.
   int rank = 0;
   int ranks = 1;
@@ -36,6 +41,7 @@ struct AgentOptions {
   Checksums checksums = Checksums::kStaged;  // The paths on which receives are checked.
   int threads = 0;  // For the network, and as many for host copies. 0 picks up to four.
   std::chrono::milliseconds silence_limit = std::chrono::seconds(8);  // Then a peer counts as lost.
+  bool store = false;  // It has one rank, and learns from DrainEvents what to receive and send.
 };
 
 struct PoolOptions {
@@ -56,6 +62,7 @@ struct SendOptions {
   bool late_attachment = false;  // Receives end only after Transfer::SetAttachment.
   // The offer expires then, unless a receiver is at work on it or waiting for it.
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
+  std::string receiver;  // On a store, and only there: the instance that wants the key.
 };
 
 struct ReceiveOptions {
@@ -69,6 +76,7 @@ struct PeerInfo {
   int ranks = 0;
   bool same_machine = false;  // As its leader.
   std::string wire;           // What carries host memory from its leader: "tcp", "rdma" or "shm".
+  std::map<std::string, Layout> pools;  // Its leader's, by name.
 };
 
 // A whole remote instance. It reconnects when it is next needed after a loss. Copies share the
@@ -80,6 +88,8 @@ class Peer {
   // Optional: a receive waits for the same.
   Status Wait() const;
   Result<PeerInfo> Describe() const;
+  // Puts up to 16 KiB to a store, and blocks until its answer.
+  Result<std::string> Ask(std::string_view question, std::chrono::milliseconds timeout) const;
 
  private:
   friend class Agent;
@@ -119,6 +129,11 @@ class Agent {
   Result<Transfer> Receive(const Peer& peer, std::string_view key, const Pool& pool,
                            const Selection& selection, const ReceiveOptions& options = {});
 
+  // A Send to a node agent or another store, which fetches the request at once. It is OK when the
+  // store has it from every rank. If there is no room, each rank's ends with kResourceExhausted.
+  Result<Transfer> Park(const Peer& store, std::string_view key, const Pool& pool,
+                        const Selection& selection, const SendOptions& options = {});
+
   // In place of Send: receives of this attempt fail with kAborted and the reason.
   Status Reject(std::string_view key, std::string_view reason, uint64_t attempt = 0);
   // In place of Receive: the sends of this attempt do not wait for this rank.
@@ -128,6 +143,13 @@ class Agent {
   // a handle that is now gone. `completion_fd` is readable while there are any; do not read it.
   std::vector<Transfer> Drain();
   int completion_fd() const;
+
+  // For a store. Events make `completion_fd` readable too. An answer has up to 128 MiB.
+  std::vector<Event> DrainEvents();
+  Status Answer(const Event& event, const Status& status, std::string text = {});
+
+  // Totals since the start, in Prometheus's text format. They name no key.
+  std::string Metrics() const;
 
  private:
   struct Impl;

@@ -5,6 +5,7 @@
 
 #include "kvhaul/agent.h"      // IWYU pragma: export
 #include "kvhaul/copy.h"       // IWYU pragma: export
+#include "kvhaul/event.h"      // IWYU pragma: export
 #include "kvhaul/layout.h"     // IWYU pragma: export
 #include "kvhaul/machine.h"    // IWYU pragma: export
 #include "kvhaul/mirror.h"     // IWYU pragma: export

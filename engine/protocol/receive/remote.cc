@@ -10,7 +10,7 @@ namespace {
 
 // A rank that listens everywhere, on its leader's machine, is reached as the leader is.
 std::string Reachable(const std::string& address, const std::string& leader) {
-  if (!address.starts_with("0.0.0.0:") && !address.starts_with("[::]:")) return address;
+  if (!IsWildcard(address)) return address;
   return leader.substr(0, leader.rfind(':')) + address.substr(address.rfind(':'));
 }
 
@@ -24,8 +24,9 @@ Remote::Remote(Context& context, std::string address, Duration patience)
 }
 
 Remote::~Remote() {
-  while (!errands_.empty())
-    RunErrand(errands_.begin()->first, absl::CancelledError("the peer was closed"));
+  const absl::Status closed = absl::CancelledError("the peer was closed");
+  while (!errands_.empty()) RunErrand(errands_.begin()->first, closed);
+  calls_.FailAll(closed);
 }
 
 std::string Remote::Missing(const std::optional<std::string>& cache) const {
@@ -60,8 +61,18 @@ void Remote::Describe(Described done) {
   Await(std::nullopt, [this, done = std::move(done)](const absl::Status& status) mutable {
     if (!status.ok()) return done(status);
     const Link& link = sources_.at(0)->link();
-    done(PeerInfo{std::string(link.peer().instance()), link.peer().ranks(), link.same_machine(),
-                  std::string(NameOf(link.channel().medium().host_wire))});
+    PeerInfo info = {std::string(link.peer().instance()), link.peer().ranks(), link.same_machine(),
+                     std::string(NameOf(link.channel().medium().host_wire))};
+    for (const auto& [name, layout] : roster_->member(0).caches) info.pools[name] = *layout;
+    done(std::move(info));
+  });
+}
+
+void Remote::Call(wire::Call call, Duration timeout, Answered done) {
+  Await(std::nullopt, [this, call = std::move(call), timeout,
+                       done = std::move(done)](const absl::Status& status) mutable {
+    if (!status.ok()) return done(status);
+    calls_.Post(sources_.at(0)->link(), std::move(call), timeout, std::move(done));
   });
 }
 
@@ -153,6 +164,7 @@ absl::Status Remote::OnMember(const wire::Member& member) {
 
 void Remote::OnLeaderDown() {
   roster_.reset();
+  calls_.FailAll(absl::UnavailableError(sources_.at(0)->Unreachable()));
   if (!errands_.empty()) sources_.at(0)->Connect();
 }
 

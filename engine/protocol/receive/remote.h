@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/protocol/receive/calls.h"
 #include "engine/protocol/receive/roster.h"
 #include "engine/protocol/receive/source.h"
 #include "kvhaul/agent.h"
@@ -25,6 +26,8 @@ class Remote final : private Source::Follower {
   ~Remote();
 
   void Describe(Described done);
+  // The timeout runs once the store has been reached.
+  void Call(wire::Call call, Duration timeout, Answered done);
   void Start(const std::shared_ptr<Receive>& receive);
   // Tells the sources that this rank takes nothing: it releases the key if `error` is OK.
   void Decline(const Key& key, const absl::Status& error);
@@ -33,7 +36,7 @@ class Remote final : private Source::Follower {
   void DropPool(uint64_t pool);
   void OnGpuAdded();
 
-  bool idle() const { return errands_.empty(); }
+  bool idle() const { return errands_.empty() && calls_.empty(); }
 
  private:
   // Runs with OK once `Missing(cache)` is empty, or with the error once patience has run out.
@@ -47,6 +50,7 @@ class Remote final : private Source::Follower {
 
   void OnLeaderUp(Link& link) override;
   absl::Status OnMember(const wire::Member& member) override;
+  void OnAnswer(wire::Answer& answer) override { calls_.OnAnswer(answer); }
   void OnLeaderDown() override;
   void OnLeaderGivenUp(const absl::Status& cause) override;
 
@@ -64,6 +68,7 @@ class Remote final : private Source::Follower {
   uint64_t next_errand_ = 0;
   std::map<uint64_t, Errand> errands_;
   std::map<uint64_t, uint64_t> errand_of_receive_;
+  Calls calls_{context_.timers};
   std::map<int, std::unique_ptr<Source>> sources_;  // Always has the leader.
 };
 

@@ -102,6 +102,10 @@ absl::Status Source::OnMessage(Link& link, wire::Message& message) {
     case wire::Message::kMember:
       if (follower_ == nullptr) break;
       return follower_->OnMember(message.member());
+    case wire::Message::kAnswer:
+      if (follower_ == nullptr) break;
+      follower_->OnAnswer(*message.mutable_answer());
+      return absl::OkStatus();
     case wire::Message::kPool:
       return OnPool(std::move(*message.mutable_pool()));
     case wire::Message::kRetire:

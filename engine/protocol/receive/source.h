@@ -21,6 +21,7 @@ class Source final : private Link::Owner {
    public:
     virtual void OnLeaderUp(Link& link) = 0;
     virtual absl::Status OnMember(const wire::Member& member) = 0;
+    virtual void OnAnswer(wire::Answer& answer) = 0;
     virtual void OnLeaderDown() = 0;
     virtual void OnLeaderGivenUp(const absl::Status& cause) = 0;
 

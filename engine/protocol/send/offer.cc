@@ -112,11 +112,15 @@ void Offer::Fail(const absl::Status& error) {
   End(spent);
 }
 
-void Offer::End(const absl::Status& status) {
+void Offer::Withdraw(const absl::Status& error) {
+  instance_.empty() ? End(error, /*spent=*/false) : Fail(error);
+}
+
+void Offer::End(const absl::Status& status, bool spent) {
   const std::shared_ptr<Offer> self = shared_from_this();
   ended_ = true;
   expiry_.Stop();
-  on_end_(status);
+  on_end_(spent ? status : absl::OkStatus());
   if (ending_ != nullptr) ending_->outcome.status = status;
   send_.reset();
   ending_.reset();

@@ -40,7 +40,8 @@ class Taker {
 // fails as a whole when any of them does.
 class Offer : public std::enable_shared_from_this<Offer> {
  public:
-  // `on_end` runs when the offer is decided, which may be before its gathers are over.
+  // `on_end` runs when the offer is decided, which may be before its gathers are over. It gets what
+  // latecomers are to fail with.
   Offer(Context& context, Key key, absl::AnyInvocable<void(const absl::Status&)> on_end);
 
   bool has_send() const { return send_.has_value(); }
@@ -55,6 +56,8 @@ class Offer : public std::enable_shared_from_this<Offer> {
   const Frontier& published() const { return published_; }
   void SetAttachment(std::string attachment);
   void Fail(const absl::Status& error);
+  // The same, but if no receiver has come, the attempt may be sent again.
+  void Withdraw(const absl::Status& error);
 
   // An error refuses this taker and leaves the offer as it was.
   absl::Status CheckTaker(const std::string& instance, int rank) const;
@@ -74,7 +77,7 @@ class Offer : public std::enable_shared_from_this<Offer> {
 
   void StartExpiry(Duration timeout);
   void Advance();
-  void End(const absl::Status& status);
+  void End(const absl::Status& status, bool spent = true);
   absl::Status Expired() const;
 
   Key key_;

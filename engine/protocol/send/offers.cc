@@ -27,6 +27,21 @@ absl::StatusOr<std::shared_ptr<Offer>> Offers::Open(const Key& key) {
   return live.offer;
 }
 
+Key Offers::KeyFor(std::string_view instance, std::string_view name, uint64_t attempt) const {
+  return {std::string(name), attempt, std::string(context_.config.is_store() ? instance : "")};
+}
+
+void Offers::Announce(const Key& key) {
+  if (!context_.config.is_store()) return;
+  Live& live = live_.at(key);
+  if (!live.send && !std::exchange(live.announced, true)) Raise(Event::Kind::kWant, key);
+}
+
+void Offers::Raise(Event::Kind kind, const Key& key) const {
+  context_.config.on_event(
+      {.kind = kind, .instance = key.instance, .key = key.name, .attempt = key.attempt});
+}
+
 std::shared_ptr<Offer> Offers::OfSend(uint64_t id) const {
   const auto found = by_send_.find(id);
   return found == by_send_.end() ? nullptr : found->second;
@@ -51,7 +66,11 @@ void Offers::Send(Request send) {
 }
 
 void Offers::OnVerdict(const wire::Verdict& verdict) {
-  const auto offer = Open({std::string(verdict.key()), verdict.attempt()});
+  const Key key = KeyFor(verdict.instance(), verdict.key(), verdict.attempt());
+  if (context_.config.is_store() && !verdict.has_error() && verdict.takers().empty()) {
+    return Raise(Event::Kind::kRelease, key);
+  }
+  const auto offer = Open(key);
   if (!offer.ok()) return;
   (*offer)->OnVerdict(std::string(verdict.instance()),
                       {verdict.takers().begin(), verdict.takers().end()},
@@ -72,6 +91,7 @@ void Offers::OnEnd(const Key& key, const absl::Status& status) {
     by_send_.erase(*live.send);
   } else {
     unsent_by_age_.erase(live.unsent);
+    if (live.announced) Raise(Event::Kind::kWantGone, key);
   }
   if (status.ok()) return;
   failures_by_age_.push_back(

@@ -18,6 +18,10 @@ class Offers {
 
   // The offer of a key, made if need be, or the error that it ended with.
   absl::StatusOr<std::shared_ptr<Offer>> Open(const Key& key);
+  // The key that an instance means by a name and an attempt.
+  Key KeyFor(std::string_view instance, std::string_view name, uint64_t attempt) const;
+  // Tells a store that a receiver waits at an open offer, unless it has sent or been told.
+  void Announce(const Key& key);
   // The offer of a send that has not ended, or null.
   std::shared_ptr<Offer> OfSend(uint64_t id) const;
 
@@ -30,6 +34,7 @@ class Offers {
     std::shared_ptr<Offer> offer;
     std::optional<uint64_t> send;
     std::list<Offer*>::iterator unsent;  // Until there is a send.
+    bool announced = false;
   };
   struct Failure {
     absl::Status error;
@@ -37,6 +42,7 @@ class Offers {
     bool sent;
   };
 
+  void Raise(Event::Kind kind, const Key& key) const;
   void OnEnd(const Key& key, const absl::Status& status);
   void ForgetOldFailures();
 

@@ -170,7 +170,8 @@ absl::Status Outlet::OnWant(const wire::Want& want) {
   }
   const std::string instance(link_.peer().instance());
   const int rank = link_.peer().rank();
-  const auto offer = offers_.Open({std::string(want.key()), want.attempt()});
+  const Key key = offers_.KeyFor(instance, want.key(), want.attempt());
+  const auto offer = offers_.Open(key);
   if (const absl::Status refusal =
           offer.ok() ? (*offer)->CheckTaker(instance, rank) : offer.status();
       !refusal.ok()) {
@@ -179,6 +180,7 @@ absl::Status Outlet::OnWant(const wire::Want& want) {
   }
   const auto delivery = std::make_shared<Delivery>(*this, want, route->second, *offer);
   deliveries_.emplace(want.transfer(), delivery);
+  offers_.Announce(key);
   (*offer)->AddTaker(instance, rank, *delivery);
   return absl::OkStatus();
 }

@@ -6,7 +6,8 @@
 
 namespace kvhaul::engine {
 
-Server::Server(Context& context, Offers& offers) : context_(context), offers_(offers) {
+Server::Server(Context& context, Offers& offers)
+    : context_(context), offers_(offers), desk_(context) {
   if (context.config.rank == 0) leader_.emplace(context, offers);
   if (!context.config.leader.empty()) membership_.emplace(context, offers);
   Advertise();
@@ -56,6 +57,7 @@ void Server::Advertise() {
 }
 
 absl::Status Server::OnMessage(Link& link, wire::Message& message) {
+  if (message.has_call()) return desk_.OnCall(link, message.call());
   if (!message.has_member() && !message.has_follow() && !message.has_claim()) {
     return by_link_.at(&link)->outlet->OnMessage(message);
   }
@@ -78,6 +80,7 @@ void Server::OnDown(Link& link, const absl::Status& cause) {
   }
   const auto caller = by_link_.extract(&link).mapped();
   caller->outlet->FailOffers(Within(cause, "lost ", link.peer_name()));
+  desk_.OnDown(link);
   if (leader_) leader_->OnDown(link);
   callers_.erase(caller);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/protocol/send/desk.h"
 #include "engine/protocol/send/leader.h"
 #include "engine/protocol/send/membership.h"
 #include "engine/protocol/send/outlet.h"
@@ -23,6 +24,7 @@ class Server final : private Link::Owner {
   void Accept(std::unique_ptr<Channel> channel);
   void AddPool(const LocalPool& pool);
   void RemovePool(const LocalPool& pool);
+  Desk& desk() { return desk_; }
 
  private:
   struct Caller {
@@ -41,6 +43,7 @@ class Server final : private Link::Owner {
 
   Context& context_;
   Offers& offers_;
+  Desk desk_;
   std::optional<Leader> leader_;
   std::optional<Membership> membership_;
   std::map<uint64_t, Cache> caches_;  // By pool.

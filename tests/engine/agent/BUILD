@@ -1,4 +1,17 @@
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "instance",
+    testonly = True,
+    srcs = ["instance.cc"],
+    hdrs = ["instance.h"],
+    visibility = ["//tests/store:__pkg__"],
+    deps = [
+        "//tests/support:cache",
+        "//tests/support:contents",
+        "//tests/support:outcomes",
+    ],
+)
 
 cc_test(
     name = "agent_test",
@@ -6,9 +19,8 @@ cc_test(
     srcs = [
         "bytes_test.cc",
         "copy_test.cc",
-        "instance.cc",
-        "instance.h",
         "network_test.cc",
+        "operation_test.cc",
         "pool_test.cc",
         "request_test.cc",
         "strangers_test.cc",
@@ -20,6 +32,7 @@ cc_test(
     ],
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
+        ":instance",
         "//base:descriptor",
         "//engine",
         "//engine/protocol:link",

@@ -13,8 +13,19 @@ Transfer Rank::Receive(const Rank& leader, const Request& request, const Receive
                         options);
 }
 
-const Peer& Rank::PeerAt(const Rank& leader) {
-  const std::string& address = leader.agent.address();
+Transfer Rank::Park(const std::string& store, const Request& request, SendOptions options) {
+  cache->Expect(request);
+  cache->Store();
+  options.attempt = request.attempt;
+  return *agent.Park(PeerAt(store), request.key(), cache->pool(), cache->Select(request), options);
+}
+
+Transfer Rank::Fetch(const std::string& store, const Request& request) {
+  return *agent.Receive(PeerAt(store), request.key(), cache->pool(), cache->Select(request),
+                        {.attempt = request.attempt});
+}
+
+const Peer& Rank::PeerAt(const std::string& address) {
   if (!peers.contains(address)) peers.emplace(address, *agent.Connect(address));
   return peers.at(address);
 }

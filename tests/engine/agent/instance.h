@@ -20,8 +20,12 @@ struct Rank {
   // Puts the request into the pool, then offers it.
   Transfer Send(const Request& request, const SendOptions& options = {});
   Transfer Receive(const Rank& leader, const Request& request, const ReceiveOptions& options = {});
+  // The same with a store, under the request's attempt.
+  Transfer Park(const std::string& store, const Request& request, SendOptions options = {});
+  Transfer Fetch(const std::string& store, const Request& request);
   // Connects on first use.
-  const Peer& PeerAt(const Rank& leader);
+  const Peer& PeerAt(const std::string& address);
+  const Peer& PeerAt(const Rank& leader) { return PeerAt(leader.agent.address()); }
 
   Agent agent;
   std::optional<Cache> cache;
