@@ -16,13 +16,34 @@ namespace {
 
 constexpr int64_t kRoundBytes = 16 << 20;  // It stays in the cache between its two halves.
 
-absl::StatusOr<Range> LayersOf(const CopyOptions& options, int layers) {
-  KVHAUL_RETURN_IF_ERROR(CheckLayer(options.first_layer, layers));
-  const int rest = layers - options.first_layer;
-  const int count = options.layers.value_or(rest);
-  if (count >= 0 && count <= rest) return Range{options.first_layer, options.first_layer + count};
-  return Invalid(count, " layers from layer ", options.first_layer, " are not among the model's ",
-                 layers);
+// From the first layer that the pool caches to the last.
+Range HeldLayers(const Layout& layout) {
+  Range held = {layout.layers, 0};
+  for (const Group& group : layout.groups) {
+    for (const Field& field : group.fields) {
+      if (field.planes.empty()) continue;
+      held.begin = std::min<int64_t>(held.begin, field.planes.front().layer);
+      held.end = std::max<int64_t>(held.end, field.planes.back().layer + 1);
+    }
+  }
+  return held;
+}
+
+absl::StatusOr<Range> LayersOf(const CopyOptions& options, const Layout& layout) {
+  const int first = options.first_layer;
+  KVHAUL_RETURN_IF_ERROR(CheckLayer(first, layout.layers));
+  const int count = options.layers.value_or(layout.layers - first);
+  if (count < 0 || count > layout.layers - first) {
+    return Invalid(count, " layers from layer ", first, " are not among the model's ",
+                   layout.layers);
+  }
+  // On a pipeline stage, a local id in place of a global one would otherwise copy nothing.
+  const Range held = HeldLayers(layout);
+  if (count != 0 && !held.empty() && (first >= held.end || first + count <= held.begin)) {
+    return Invalid("layer ", first, " is not among the pool's, which are ", held.begin, " to ",
+                   held.end - 1);
+  }
+  return Range{first, first + count};
 }
 
 absl::Status Move(const Runner& runner, const std::vector<Round>& rounds) {
@@ -39,7 +60,7 @@ absl::Status Move(const Runner& runner, const std::vector<Round>& rounds) {
 absl::Status Perform(const absl::StatusOr<Jobs>& all, const PoolBody& from, const PoolBody& to,
                      const CopyOptions& options) {
   KVHAUL_RETURN_IF_ERROR(all.status());
-  KVHAUL_ASSIGN_OR_RETURN(const Range layers, LayersOf(options, to.layout->layers));
+  KVHAUL_ASSIGN_OR_RETURN(const Range layers, LayersOf(options, *to.layout));
   const std::vector<Job> jobs = all->InLayers(layers);
   const Runner runner(all->gpu, options);
   KVHAUL_RETURN_IF_ERROR(runner.Check(jobs));

@@ -18,6 +18,22 @@ using engine::PoolBody;
 using engine::ToPublic;
 using transport::CudaStatus;
 
+namespace {
+
+void AppendSlots(const Group& group, const engine::Placement& placement,
+                 const std::vector<int32_t>& table, std::vector<int32_t>& slots) {
+  if (table.empty()) return;
+  const int per_entry = placement.rows_per_entry(group);
+  const int64_t first_entry = placement.Entries(group).begin;
+  const engine::Range rows =
+      engine::RowShard(group).Local(engine::LiveRows(group, placement.tokens, placement.prefix));
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    slots.push_back(table[row / per_entry - first_entry] * per_entry + row % per_entry);
+  }
+}
+
+}  // namespace
+
 struct Snapshot::Impl {
   std::shared_ptr<const engine::HostRoom> room;
   std::shared_ptr<const Selection> pages;
@@ -32,6 +48,8 @@ struct Mirror::Impl {
   };
 
   ~Impl() {
+    if (!device.gpu) return;
+    const transport::GpuScope scope(device.gpu);
     for (Stream stream : {backups.get(), reloads.get()}) {
       if (stream != nullptr) cudaStreamSynchronize(stream);
     }
@@ -43,6 +61,8 @@ struct Mirror::Impl {
   absl::StatusOr<Progress> Reload(std::span<const Entry> batch, Stream after);
   // Queues the jobs `step` layers at a time.
   absl::StatusOr<Progress> Queue(const Jobs& jobs, int step, Stream own, Stream after) const;
+  // Entries may share a page, but not a slot.
+  absl::Status CheckApart(std::span<const Entry> batch) const;
   void ForgetFinishedReloads();
 
   const PoolBody& device;
@@ -60,6 +80,7 @@ absl::Status Mirror::Impl::Start(const Layout& layout) {
   std::optional<transport::GpuScope> scope;
   if (device.gpu) {
     scope.emplace(device.gpu);
+    KVHAUL_RETURN_IF_ERROR(engine::Runner::LoadKernels());
     KVHAUL_ASSIGN_OR_RETURN(backups, transport::NewStream());
     KVHAUL_ASSIGN_OR_RETURN(reloads, transport::NewStream());
   }
@@ -76,7 +97,7 @@ absl::Status Mirror::Impl::Start(const Layout& layout) {
 
 absl::StatusOr<Progress> Mirror::Impl::Queue(const Jobs& jobs, int step, Stream own,
                                              Stream after) const {
-  const auto progress = std::make_shared<Progress::Impl>(device.layout->layers);
+  const auto progress = std::make_shared<Progress::Impl>(device.layout->layers, device.gpu);
   const engine::Runner runner(device.gpu, {.stream = own});
   KVHAUL_RETURN_IF_ERROR(runner.Check(jobs.list));
   if (!device.gpu) {
@@ -126,9 +147,29 @@ absl::StatusOr<Progress> Mirror::Impl::Reload(std::span<const Entry> batch, Stre
     KVHAUL_RETURN_IF_ERROR(kept.backup.impl_->Hold(device.layout->layers, reloads.get()));
     snapshots.push_back(snapshot);
   }
+  if (batch.size() > 1) KVHAUL_RETURN_IF_ERROR(CheckApart(batch));
   KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(all, /*step=*/1, reloads.get(), after));
   readings.push_back({reload, std::move(snapshots)});
   return reload;
+}
+
+absl::Status Mirror::Impl::CheckApart(std::span<const Entry> batch) const {
+  const std::vector<Group>& groups = device.layout->groups;
+  std::vector<std::vector<int32_t>> slots(groups.size());
+  for (const auto& [snapshot, to] : batch) {
+    KVHAUL_ASSIGN_OR_RETURN(
+        const engine::Placement placement,
+        engine::Place(*device.layout, to, engine::Role::kSource, snapshot.impl_->groups));
+    for (size_t i = 0; i < groups.size(); ++i)
+      AppendSlots(groups[i], placement, placement.tables[i], slots[i]);
+  }
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (const auto repeat = engine::FindRepeat(slots[i], groups[i].pages * groups[i].page_size)) {
+      return engine::Invalid("group ", engine::Quoted(groups[i].name), ": slot ", *repeat,
+                             " is in two entries of the batch");
+    }
+  }
+  return absl::OkStatus();
 }
 
 void Mirror::Impl::ForgetFinishedReloads() {

@@ -18,6 +18,7 @@ absl::Status Progress::Impl::Mark(int first_layer, Stream stream) {
 absl::Status Progress::Impl::Hold(int layer, Stream stream) const {
   const auto later = marks.upper_bound(layer);
   if (later == marks.begin()) return absl::OkStatus();
+  KVHAUL_RETURN_IF_ERROR(transport::CheckNotCapturing(stream));
   return CudaStatus(cudaStreamWaitEvent(stream, std::prev(later)->second.get()),
                     "to wait for a layer");
 }
@@ -30,11 +31,14 @@ Status Progress::WaitLayer(int layer, Stream stream) const {
 }
 
 bool Progress::done() const {
-  return impl_->marks.empty() || transport::PollEvent(impl_->marks.rbegin()->second).has_value();
+  if (impl_->marks.empty()) return true;
+  const transport::GpuScope scope(impl_->gpu);
+  return transport::PollEvent(impl_->marks.rbegin()->second).has_value();
 }
 
 Status Progress::Wait() const {
   if (impl_->marks.empty()) return {};
+  const transport::GpuScope scope(impl_->gpu);
   return ToPublic(
       CudaStatus(cudaEventSynchronize(impl_->marks.rbegin()->second.get()), "in a copy"));
 }

@@ -2,6 +2,7 @@
 #define KVHAUL_ENGINE_CACHE_PROGRESS_H_
 
 #include <map>
+#include <optional>
 
 #include "kvhaul/mirror.h"
 #include "transport/memory/cuda.h"
@@ -15,6 +16,7 @@ struct Progress::Impl {
   absl::Status Hold(int layer, Stream stream) const;
 
   int layers = 0;
+  std::optional<int> gpu;
   std::map<int, transport::CudaEvent> marks;  // None if the CPU made the copy.
 };
 

@@ -29,7 +29,11 @@ Runner::Runner(std::optional<int> gpu, const CopyOptions& options)
       method_(options.method),
       block_quota_(options.block_quota),
       skipped_(options.skipped) {
-  if (gpu && transport::CurrentGpu() != gpu) scope_.emplace(gpu);
+  if (gpu) scope_.emplace(gpu);
+}
+
+absl::Status Runner::LoadKernels() {
+  return transport::CudaStatus(kernels::LoadGpuKernels(), "to load kvhaul's kernels");
 }
 
 absl::Status Runner::Check(std::span<const Job> jobs) const {

@@ -15,6 +15,9 @@ class Runner {
  public:
   Runner(std::optional<int> gpu, const CopyOptions& options);
 
+  // For the current GPU. Otherwise the first copy may wait for every kernel that is running.
+  static absl::Status LoadKernels();
+
   // Whether Run can take them.
   absl::Status Check(std::span<const Job> jobs) const;
   // They must not depend on each other, but may on those of earlier calls.

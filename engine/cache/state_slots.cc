@@ -11,19 +11,27 @@ namespace kvhaul {
 namespace engine {
 namespace {
 
-// The layout's state with `times` as many slots. Each slot looks as it did, but planes that lay one
-// after another in a buffer get buffers of their own.
+// The layout's state with `times` as many slots. Planes that start within one slot's bytes, as the
+// sections of conv do, stay together. Any other gets a buffer of its own.
 Layout MoreState(Layout layout, int times) {
   std::erase_if(layout.groups, [](const Group& group) { return !group.state; });
-  std::map<std::tuple<const Group*, int, int64_t>, int> buffers;
+  int buffers = 0;
   for (Group& group : layout.groups) {
+    std::map<std::pair<int, int64_t>, std::pair<Plane*, int64_t>> by_start;
     for (Field& field : group.fields) {
-      const int64_t extent = std::max<int64_t>(group.pages * field.page_stride, 1);
-      for (Plane& plane : field.planes) {
-        const std::tuple part(&group, plane.buffer, plane.offset / extent);
-        plane.buffer = buffers.try_emplace(part, buffers.size()).first->second;
-        plane.offset %= extent;
+      for (Plane& plane : field.planes)
+        by_start[{plane.buffer, plane.offset}] = {&plane, field.page_stride};
+    }
+    std::tuple<int, int64_t> family = {-1, 0};  // Its buffer and its stride.
+    int64_t first_offset = 0;
+    for (const auto& [start, entry] : by_start) {
+      const auto [plane, stride] = entry;
+      if (family != std::tuple(start.first, stride) || start.second >= first_offset + stride) {
+        family = {start.first, stride};
+        first_offset = start.second;
+        ++buffers;
       }
+      *plane = {plane->layer, buffers - 1, start.second - first_offset, plane->scale};
     }
     group.pages *= times;
   }
@@ -70,7 +78,10 @@ absl::StatusOr<std::unique_ptr<StateSlots::Impl>> StateSlots::Impl::Create(
                .slots = {options.padding ? 1 : 0, static_cast<int32_t>(count), "state slot"},
                .memory = memory});
   std::optional<transport::GpuScope> scope;
-  if (pool.gpu) scope.emplace(pool.gpu);
+  if (pool.gpu) {
+    scope.emplace(pool.gpu);
+    KVHAUL_RETURN_IF_ERROR(engine::Runner::LoadKernels());
+  }
   KVHAUL_ASSIGN_OR_RETURN(impl->zeros, engine::AllocateBytes(engine::kMaxPieceRowBytes, memory));
   if (options.draft_tokens == 0) return impl;
   auto scratch = engine::PoolBody::NewPool(

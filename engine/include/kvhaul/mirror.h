@@ -16,9 +16,10 @@ namespace kvhaul {
 // How far a backup or a reload has come. Thread-safe.
 class Progress {
  public:
-  // Later work on the stream waits until this layer and all before it are copied. Does not block.
+  // Later work on the stream waits until this layer and all before it are copied. Does not block,
+  // and cannot be captured in a graph.
   Status WaitLayer(int layer, Stream stream) const;
-  bool done() const;
+  bool done() const;  // Also after an error, which Wait gives.
   Status Wait() const;
 
  private:
@@ -52,7 +53,7 @@ class Mirror {
   };
 
   // Allocates and pins `layout`, which has some or all of the pool's groups, in any size, format
-  // and page size. `device` must outlive the mirror.
+  // and page size. Its groups must not share buffers. `device` must outlive the mirror.
   static Result<Mirror> Create(const Pool& device, const Layout& layout);
 
   Mirror(Mirror&&) noexcept;

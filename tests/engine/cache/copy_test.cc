@@ -73,7 +73,7 @@ Ids Draw(Dice& dice, int64_t count, int64_t end) {
 }
 
 Model RandomModel(Dice& dice) {
-  const std::vector<int> layers = dice.OneIn(2) ? std::vector{0, 1, 2, 3} : std::vector{1, 3};
+  const std::vector<int> layers = dice.OneIn(2) ? std::vector{0, 1, 2, 3} : std::vector{0, 3};
   const Model::Attention kinds[] = {
       {.layers = layers, .heads = 2, .key_size = 32, .value_size = 16},
       {.layers = layers, .heads = 3, .key_size = 16, .value_size = 16, .label_size = 3},
@@ -276,6 +276,9 @@ TEST(Copy, RefusesABadCallAndChangesNothing) {
   refused({1}, {1}, {.first_layer = 2, .layers = 3}, "3 layers from layer 2");
   refused({1}, {1}, {.layers = -1}, "-1 layers");
   refused({1}, {1}, {.block_quota = -1}, "block_quota");
+  const Shadow stage(*Layout::ForModel(TinyHybrid(), {.pp = 2, .rank = 1}), kHost, 3);
+  EXPECT_THAT(Copy(from.pool, Indices{}, stage.pool, Indices{}, {.first_layer = 1, .layers = 1}),
+              Is(Code::kInvalidArgument, "layer 1 is not among the pool's, which are 2 to 3"));
   EXPECT_TRUE(to.IsAsExpected());
 }
 

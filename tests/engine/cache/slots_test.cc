@@ -116,11 +116,13 @@ TEST_P(PoolTest, StateSlotsComeZeroedAndCanBeCopiedAndForked) {
 
 TEST_P(PoolTest, ScratchStateHoldsDraftsAndCannotBeSent) {
   Agent agent = *Agent::Create();
-  // Both layers of each state field lie in one buffer, as [layers, slots, ...].
+  // One buffer holds conv and then SSM, each as [layers, slots, ...].
   Layout layout = Hybrid();
+  const int64_t conv_bytes = 2 * 5 * layout.groups[1].fields[0].page_stride;
   for (Field& field : layout.groups[1].fields) {
-    field.planes[1].buffer = field.planes[0].buffer;
     field.planes[1].offset += 5 * field.page_stride;
+    for (Plane& plane : field.planes)
+      plane = {plane.layer, 0, plane.offset + (field.name == "ssm" ? conv_bytes : 0)};
   }
   Shadow pool(*agent.Allocate(layout, GetParam()), 1);
   EXPECT_EQ(StateSlots::Create(pool.pool)->scratch(), nullptr);
@@ -241,12 +243,32 @@ TEST_P(PoolTest, AMirrorRefusesWhatDoesNotFitUntilASnapshotGoes) {
               Is(Code::kInvalidArgument, "another mirror"));
   EXPECT_THAT(mirror.Reload({{{*first, {.tokens = 7, .pages = {1, 2}, .state_slot = 0}}}}).status(),
               Is(Code::kFailedPrecondition, "8", "7"));
+  const Selection same_state = {.tokens = 8, .pages = {3, 4}, .state_slot = 0};
+  EXPECT_THAT(mirror.Reload({{{*first, request}, {*first, same_state}}}).status(),
+              Is(Code::kInvalidArgument, "\"state\": slot 0 is in two entries"));
   EXPECT_THAT(mirror.Reload({{{*first, request}}})->Wait(), IsOk());
   first.reset();
   EXPECT_EQ(mirror.available("full"), 4);
   EXPECT_THAT(mirror.Backup(request).status(), IsOk());
   EXPECT_THAT(Mirror::Create(device.pool, Hybrid({.tp = 2})).status(),
               Is(Code::kFailedPrecondition, "no source rank holds"));
+  EXPECT_TRUE(device.IsAsExpected());
+}
+
+TEST_P(PoolTest, TwoSnapshotsMayShareAPageAndLongRunsComeBack) {
+  // Rows of 32 KiB, so that on a GPU the copy engine takes them.
+  const Model model = {.layers = 2, .attention = {{.layers = {0, 1}, .latent_size = 8192}}};
+  const Layout layout =
+      *Layout::ForModel(model, {.page_size = 128, .pages = 2, .kv_dtype = DType::kFp32});
+  Shadow device(layout, GetParam(), 1);
+  Mirror mirror = *Mirror::Create(device.pool, layout);
+  const Mirror::Entry batch[] = {
+      {*mirror.Backup({.tokens = 64, .pages = {0}}), {.tokens = 64, .pages = {1}}},
+      {*mirror.Backup({.tokens = 128, .prefix = 64, .pages = {0}}),
+       {.tokens = 128, .prefix = 64, .pages = {1}}}};
+  EXPECT_THAT(mirror.Reload(batch)->Wait(), IsOk());
+  device.image.Take(Image(device.image), {.tokens = 128, .pages = {0}},
+                    {.tokens = 128, .pages = {1}});
   EXPECT_TRUE(device.IsAsExpected());
 }
 
@@ -263,9 +285,6 @@ TEST(CudaMirror, KeepsTheOrderOfStreamsWithoutBlocking) {
   Mirror mirror = *Mirror::Create(device.pool, layout);
   const Selection from = {.tokens = 8, .pages = {0, 1}, .state_slot = 0};
   const Selection to = {.tokens = 8, .pages = {2, 3}, .state_slot = 1};
-  ASSERT_THAT(Copy(seen.pool, from, seen.pool, from),
-              IsOk());  // Loading a kernel waits for the GPU.
-  CheckCuda(cudaDeviceSynchronize());
 
   std::array<Stream, 2> streams = {};
   for (Stream& stream : streams)
