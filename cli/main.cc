@@ -13,6 +13,8 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
 #include "cli/cancel/cancel.h"
@@ -79,6 +81,8 @@ Result<Report> Run(Command& command, const CLI::App& parsed, bool json) {
 }
 
 int Main(std::span<char*> arguments) {
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kInfo);
   CLI::App app("Moves KV cache and recurrent state from prefill ranks to decode ranks.", "kvhaul");
   app.require_subcommand(0, 1)->allow_extras();
   const auto commands = AllCommands();

@@ -2,6 +2,7 @@
 
 #include "base/status_macros.h"
 #include "cli/client/request_file.h"
+#include "cli/store/tool_name.h"
 #include "cli/text.h"
 
 namespace kvhaul::cli {
@@ -21,8 +22,9 @@ Result<Client> Client::Connect(const Address& address, const std::string& token,
                                std::chrono::milliseconds timeout) {
   // The node agent dials back to fetch what is put.
   KVHAUL_ASSIGN_OR_RETURN(const Address listen, address.LocalEnd());
-  KVHAUL_ASSIGN_OR_RETURN(Agent agent,
-                          Agent::Create({.listen = listen.ToString(), .token = token}));
+  KVHAUL_ASSIGN_OR_RETURN(Agent agent, Agent::Create({.instance = NewToolName("client"),
+                                                      .listen = listen.ToString(),
+                                                      .token = token}));
   KVHAUL_ASSIGN_OR_RETURN(
       Peer peer,
       agent.Connect(address.ToString(), {.timeout = std::min(timeout, kConnectTimeout)}));
@@ -88,7 +90,9 @@ Result<Client::Entry> Client::Send(const std::string& key, const Client& to) con
   *fetch.mutable_entry() = found.entries(0);
   fetch.set_from(found.address());
   fetch.set_timeout_ms(timeout_.count());
-  KVHAUL_RETURN_IF_ERROR(to.Ask(question).status());
+  // The fetch's own error says more than that the answer is late.
+  KVHAUL_RETURN_IF_ERROR(
+      to.peer_.Ask(question.SerializeAsString(), timeout_ + kConnectTimeout).status());
   return found.entries(0);
 }
 

@@ -17,6 +17,7 @@ cc_library(
     hdrs = [
         "live_rows.h",
         "room.h",
+        "tool_name.h",
     ],
     deps = [
         "//cli:text",

@@ -12,6 +12,7 @@
 #include "cli/deployment.h"
 #include "cli/flag_file.h"
 #include "cli/store/pages.h"
+#include "cli/store/tool_name.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -80,7 +81,8 @@ class AgentCommand : public Command {
     KVHAUL_ASSIGN_OR_RETURN(const Layout layout, LayoutWithin(capacity_, deployment_.model,
                                                               deployment_.kv_dtype, requests_));
     const Descriptor signals = CatchStopSignals();
-    KVHAUL_ASSIGN_OR_RETURN(Agent agent, Agent::Create({.listen = listen_.ToString(),
+    KVHAUL_ASSIGN_OR_RETURN(Agent agent, Agent::Create({.instance = NewToolName("agent"),
+                                                        .listen = listen_.ToString(),
                                                         .advertise = Advertised(),
                                                         .token = token_,
                                                         .store = true}));

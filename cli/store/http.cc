@@ -21,6 +21,9 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address, co
     });
   }
   server.set_payload_max_length(0);
+  // Stopping waits for each open connection.
+  constexpr time_t kSeconds = 1;
+  server.set_read_timeout(kSeconds).set_write_timeout(kSeconds).set_keep_alive_timeout(kSeconds);
   // The default, SO_REUSEPORT, would let two agents share the port without a word.
   server.set_socket_options([](int socket) {
     const int on = 1;

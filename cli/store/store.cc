@@ -5,6 +5,7 @@
 #include "absl/log/log.h"
 #include "base/status_macros.h"
 #include "cli/deployment.h"
+#include "cli/store/tool_name.h"
 #include "cli/text.h"
 
 namespace kvhaul::cli {
@@ -49,13 +50,17 @@ void Store::OnEvent(const Event& event) {
       return;
     case Event::Kind::kWant:
       if (stored != entries_.end()) return Serve(event, stored->second);
+      if (event.instance.starts_with(kToolPrefix)) {
+        return Answer(event, Error(Code::kAborted, "it no longer has ", Quoted(event.key)));
+      }
       wants_.emplace(event.key, event.instance, event.attempt);
       return;
     case Event::Kind::kWantGone:
       wants_.erase({event.key, event.instance, event.attempt});
       return;
     case Event::Kind::kRelease:
-      if (stored != entries_.end()) Remove(stored, "released");
+      if (stored != entries_.end()) return Remove(stored, "released");
+      if (entries_.contains(event.key)) entries_.at(event.key)->released = true;
       return;
     case Event::Kind::kQuestion:
       return OnQuestion(event);
@@ -100,9 +105,14 @@ Status Store::Take(const Event& offer) {
   }
   if (census_.draining)
     return Refuse("draining", Error(Code::kUnavailable, "the node agent is shutting down"));
-  if (entries_.contains(offer.key)) {
+  if (FindStored(offer.key) != entries_.end()) {
     return Refuse("duplicate",
                   Error(Code::kAlreadyExists, "the node agent already has ", Quoted(offer.key)));
+  }
+  // That try may have failed already, without our having heard yet.
+  if (entries_.contains(offer.key)) {
+    return Refuse("duplicate", Error(Code::kUnavailable, "an earlier try at ", Quoted(offer.key),
+                                     " is still arriving"));
   }
   if (std::ssize(entries_) >= kMaxEntries || attachment_bytes_ >= kMaxAttachmentBytes) {
     return Refuse(
@@ -150,7 +160,7 @@ void Store::OnEnd(const Transfer& transfer) {
     LOG_EVERY_N_SEC(WARNING, 1) << Quoted(key)
                                 << (transfer.is_send() ? " did not reach "
                                                        : " did not arrive from ")
-                                << Quoted(job.cause.instance) << ": " << Quoted(status.message());
+                                << Quoted(job.cause.instance) << ": " << status.message();
   }
   if (transfer.is_send()) return;
   Answer(job.cause, Within(status, "the node agent at ", agent_.address()));
@@ -169,6 +179,7 @@ void Store::OnEnd(const Transfer& transfer) {
            .attempt = std::get<2>(*want)},
           job.entry);
   }
+  if (job.entry->released) Remove(entries_.find(key), "released");
 }
 
 void Store::Keep(const std::string& key, Entry& entry) {

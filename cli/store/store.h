@@ -42,6 +42,7 @@ class Store {
     std::string attachment;
     int64_t bytes = 0;
     std::optional<Clock::time_point> expiry;  // Once all of it has arrived.
+    bool released = false;                    // Before then.
   };
   using Entries = std::map<std::string, std::shared_ptr<Entry>>;
 

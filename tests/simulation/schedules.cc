@@ -136,6 +136,10 @@ void PlayForgery(World& world) {
   }
   ServeBesideLiar(cluster, liar);
   forger.reset();
+  // The clerk has lied too, and what it said lasts as long as its links.
+  for (Rank* rank : cluster.ranks()) {
+    cluster.network().Cut(rank->process(), cluster.clerk().process(), /*noticed=*/true);
+  }
   for (Rank* rank : cluster.ranks(liar)) {
     rank->Crash();
     cluster.Restart(liar, rank->rank(), {});

@@ -1,6 +1,7 @@
 // Engines that park requests in real node agents.
 
 #include "cli/store/room.h"
+#include "cli/store/tool_name.h"
 #include "tests/cli/process.h"
 #include "tests/engine/agent/instance.h"
 
@@ -134,6 +135,32 @@ TEST(NodeAgent, InstancesMayComeFirstComeTogetherRetryAndRelease) {
   EXPECT_TRUE(cli::Eventually([&] { return agent.CountEntries() == 0; }));
 }
 
+Status Release(Rank& rank, const NodeAgent& agent) {
+  return rank.agent.Release(rank.PeerAt(agent.address()), kRequest.key());
+}
+
+TEST(NodeAgent, ARankMayReleaseBeforeAnotherHasBegunToReceive) {
+  NodeAgent agent("--capacity 1MiB --drain-time 1h");
+  Instance prefill = Engine();
+  Instance decode = Engine({.tp = 2});
+  EXPECT_THAT(Ends(ParkAll(prefill, 1, agent, kRequest)), Each(IsOk()));
+  for (const int rank : {0, 1}) {
+    EXPECT_THAT(End(decode[rank].Fetch(agent.address(), kRequest)), IsOk());
+    EXPECT_EQ(agent.CountEntries(), 1);
+    EXPECT_THAT(Release(decode[rank], agent), IsOk());
+  }
+  EXPECT_TRUE(cli::Eventually([&] { return agent.CountEntries() == 0; }));
+  kill(agent.pid(), SIGTERM);
+  EXPECT_EQ(agent.ExitStatus(), 0) << "a send is left over";
+}
+
+TEST(NodeAgent, DoesNotKeepAClientWaitingForAKeyThatHasGone) {
+  const NodeAgent agent;
+  Rank client = {*Agent::Create({.instance = cli::NewToolName("client")})};
+  client.cache.emplace(client.agent, Engine()->cache->pool().layout());
+  EXPECT_THAT(End(client.Fetch(agent.address(), kRequest)), Is(Code::kAborted, "no longer has"));
+}
+
 TEST(NodeAgent, WhenFullItRefusesEveryRankAndTheSameCallWorksLater) {
   const NodeAgent agent("--capacity 1MiB --max-requests 1");
   Instance prefill = Engine({.tp = 4});
@@ -180,6 +207,20 @@ TEST(NodeAgent, NeverServesARequestThatHasHalfArrived) {
   EXPECT_THAT(Ends(ParkAll(prefill, 2, agent, again)), Each(IsOk()));
   EXPECT_THAT(End(receive), IsOk());
   EXPECT_TRUE(decode.Gained(again));
+}
+
+TEST(NodeAgent, AKeyThatIsArrivingInvitesARetryAndMayBeReleased) {
+  const NodeAgent agent;
+  Instance prefill = Engine({.tp = 2});
+  Instance other = Engine();
+  const std::vector<Transfer> parks = ParkHalfway(prefill, agent);
+  EXPECT_THAT(Release(other[0], agent), IsOk());
+  // The same link carries both, so the release has been seen when this is answered.
+  EXPECT_THAT(Ends(ParkAll(other, 1, agent, kRequest)),
+              Each(Is(Code::kUnavailable, "still arriving")));
+  EXPECT_THAT(parks[1].SetAttachment(""), IsOk());
+  EXPECT_THAT(Ends(parks), Each(IsOk()));
+  EXPECT_EQ(agent.CountEntries(), 0);
 }
 
 TEST(NodeAgent, SigtermRefusesNewRequestsFinishesTheOthersAndExitsWithZero) {

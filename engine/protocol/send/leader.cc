@@ -54,6 +54,8 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   }
   const wire::Hello& peer = link.peer();
   const Key key{std::string(claim.key()), claim.attempt()};
+  const bool releases = !claim.has_error() && claim.sources().empty();
+  if (releases && context_.config.is_store() && CountRelease(key, peer)) return absl::OkStatus();
   const auto entry = Open({key, std::string(peer.instance())});
   if (claim.has_error()) {
     Decide(entry, Within(Decode(claim.error()), link.peer_name()));
@@ -70,6 +72,25 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   return absl::OkStatus();
 }
 
+bool Leader::CountRelease(const Key& key, const wire::Hello& peer) {
+  const std::string instance(peer.instance());
+  const auto entry = Open({key, instance, /*releases=*/true});
+  entry->second.claimants.insert(peer.rank());
+  if (std::ssize(entry->second.claimants) < peer.ranks()) {
+    entry->second.expiry.Start(kKeyMemory, [this, entry] { Forget(entry); });
+    return false;
+  }
+  Forget(entry);
+  if (const auto claims = tallies_.find({key, instance}); claims != tallies_.end()) {
+    claims->second.takers.empty() ? Forget(claims) : Decide(claims, absl::OkStatus());
+  }
+  context_.config.on_event({.kind = Event::Kind::kRelease,
+                            .instance = instance,
+                            .key = key.name,
+                            .attempt = key.attempt});
+  return true;
+}
+
 Leader::Tallies::iterator Leader::Open(Subject subject) {
   const auto [tally, is_new] = tallies_.try_emplace(std::move(subject), context_.timers);
   if (is_new) tally->second.age = tallies_by_age_.insert(tallies_by_age_.end(), &tally->first);
@@ -78,7 +99,7 @@ Leader::Tallies::iterator Leader::Open(Subject subject) {
 }
 
 void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
-  const auto& [key, instance] = tally->first;
+  const auto& [key, instance, releases] = tally->first;
   wire::Verdict verdict;
   verdict.set_key(key.name);
   verdict.set_attempt(key.attempt);

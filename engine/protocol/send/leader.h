@@ -33,7 +33,13 @@ class Leader {
     wire::Member member;
   };
 
-  using Subject = std::pair<Key, std::string>;
+  struct Subject {
+    Key key;
+    std::string instance;
+    bool releases = false;  // On a store, where a rank may also release what it has received.
+
+    auto operator<=>(const Subject&) const = default;
+  };
 
   // The claims so far of one instance on one key.
   struct Tally {
@@ -47,6 +53,8 @@ class Leader {
   using Tallies = std::map<Subject, Tally>;
 
   void Announce(int rank);
+  // Returns whether all ranks have now released the key.
+  bool CountRelease(const Key& key, const wire::Hello& peer);
   Tallies::iterator Open(Subject subject);
   void Decide(Tallies::iterator tally, const absl::Status& error);
   void Forget(Tallies::iterator tally);

@@ -66,11 +66,7 @@ void Offers::Send(Request send) {
 }
 
 void Offers::OnVerdict(const wire::Verdict& verdict) {
-  const Key key = KeyFor(verdict.instance(), verdict.key(), verdict.attempt());
-  if (context_.config.is_store() && !verdict.has_error() && verdict.takers().empty()) {
-    return Raise(Event::Kind::kRelease, key);
-  }
-  const auto offer = Open(key);
+  const auto offer = Open(KeyFor(verdict.instance(), verdict.key(), verdict.attempt()));
   if (!offer.ok()) return;
   (*offer)->OnVerdict(std::string(verdict.instance()),
                       {verdict.takers().begin(), verdict.takers().end()},
