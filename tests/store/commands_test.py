@@ -72,7 +72,10 @@ def new_path():
 
 def save(tensors, metadata=None):
     path = new_path()
-    buffers = {name: (ctypes.c_char * len(t["data"])).from_buffer_copy(t["data"]) for name, t in tensors.items()}
+    buffers = {
+        name: (ctypes.c_char * len(t["data"])).from_buffer_copy(t["data"])
+        for name, t in tensors.items()
+    }
     specs = {
         name: safetensors.TensorSpec(
             dtype={"BF16": "bfloat16", "F16": "float16", "F32": "float32"}[t["dtype"]],
@@ -87,7 +90,10 @@ def save(tensors, metadata=None):
 
 
 def load(path):
-    return {name: {**t, "data": bytes(t["data"])} for name, t in safetensors.deserialize(path.read_bytes())}
+    return {
+        name: {**t, "data": bytes(t["data"])}
+        for name, t in safetensors.deserialize(path.read_bytes())
+    }
 
 
 def metadata_of(path):
@@ -96,7 +102,14 @@ def metadata_of(path):
 
 
 def kvhaul(*arguments):
-    return subprocess.run([KVHAUL, *arguments], capture_output=True, encoding="utf-8", errors="replace", timeout=120, check=False)
+    return subprocess.run(
+        [KVHAUL, *arguments],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=120,
+        check=False,
+    )
 
 
 def eventually(condition):
@@ -110,8 +123,12 @@ def eventually(condition):
 
 class Agent:
     def __init__(self, test, *flags, capacity="1MiB"):
-        flags = flags if "--flagfile" in flags else ("--model", MODEL, "--capacity", capacity, *flags)
-        self.process = subprocess.Popen([KVHAUL, "agent", "--http", "127.0.0.1:0", *flags], stdout=subprocess.PIPE, text=True)
+        flags = (
+            flags if "--flagfile" in flags else ("--model", MODEL, "--capacity", capacity, *flags)
+        )
+        self.process = subprocess.Popen(
+            [KVHAUL, "agent", "--http", "127.0.0.1:0", *flags], stdout=subprocess.PIPE, text=True
+        )
         test.addCleanup(self.kill)
         self.addresses = None
 
@@ -150,7 +167,9 @@ class Agent:
         return json.loads(self.page("/status"))
 
     def metrics(self):
-        lines = [line.rsplit(" ", 1) for line in self.page("/metrics").splitlines() if line[0] != "#"]
+        lines = [
+            line.rsplit(" ", 1) for line in self.page("/metrics").splitlines() if line[0] != "#"
+        ]
         return {name: float(value) for name, value in lines}
 
 
@@ -197,9 +216,22 @@ class CommandsTest(unittest.TestCase):
         text.write_text("not a tensor in sight")
         for path, *phrases in [
             (save(without_ssm), '"layers.2.ssm"', "the file does not"),
-            (save({**good, "layers.3.key": good["layers.0.key"]}), '"layers.3.key"', "the model does not"),
-            (save({**good, "layers.0.value": tensor(0, "F16", 10, 2, 16)}), '"layers.0.value"', "F16", "BF16"),
-            (save({**good, "layers.0.value": tensor(0, "BF16", 10, 4, 8)}), '"layers.0.value"', "[10, 2, 16]"),
+            (
+                save({**good, "layers.3.key": good["layers.0.key"]}),
+                '"layers.3.key"',
+                "the model does not",
+            ),
+            (
+                save({**good, "layers.0.value": tensor(0, "F16", 10, 2, 16)}),
+                '"layers.0.value"',
+                "F16",
+                "BF16",
+            ),
+            (
+                save({**good, "layers.0.value": tensor(0, "BF16", 10, 4, 8)}),
+                '"layers.0.value"',
+                "[10, 2, 16]",
+            ),
             (save(good, {"tokens": "11"}), '"layers.0.key"', "11 tokens"),
             (save(good, {"tokens": "-1"}), "tokens", '"-1"'),
             (cut, 'tensor "layers.', "cut short"),
@@ -227,7 +259,9 @@ class CommandsTest(unittest.TestCase):
         refusal = agent.run("put", "--json", "--key", "second", second)
         self.assert_fails(refusal, 1, "is full")
         self.assertTrue(json.loads(refusal.stdout)["retry"])
-        self.assert_fails(agent.run("put", "--key", "huge", save(request(600))), 2, "even if it were empty")
+        self.assert_fails(
+            agent.run("put", "--key", "huge", save(request(600))), 2, "even if it were empty"
+        )
         self.assertEqual(load(agent.get("first")), request(300))
         self.assertEqual(agent.metrics()['kvhaul_store_refusals_total{cause="full"}'], 1)
         self.assertLessEqual(agent.status()["capacity_bytes"], 64 << 10)
@@ -283,13 +317,17 @@ class CommandsTest(unittest.TestCase):
         size = sum(len(t["data"]) for t in request(4).values())
         metrics = agent.metrics()
         self.assertEqual(metrics['kvhaul_bytes_total{direction="receive"}'], 2 * size)
-        self.assertEqual(metrics['kvhaul_transfer_seconds_bucket{direction="receive",le="+Inf"}'], 2)
+        self.assertEqual(
+            metrics['kvhaul_transfer_seconds_bucket{direction="receive",le="+Inf"}'], 2
+        )
         self.assertEqual(metrics['kvhaul_store_entries{state="stored"}'], 2)
         self.assertEqual(metrics['kvhaul_store_pages{group="full",state="used"}'], 2)
 
     def test_a_flag_file_as_people_save_it(self):
         flags = FOLDER / "agent.flags"
-        flags.write_bytes(f"\ufeff# The node.\r\n--model={MODEL}\r\n\r\n  --capacity 2MiB \r\n--max-requests=3".encode())
+        flags.write_bytes(
+            f"\ufeff# The node.\r\n--model={MODEL}\r\n\r\n  --capacity 2MiB \r\n--max-requests=3".encode()
+        )
         self.assertEqual(Agent(self, "--flagfile", flags).status()["pages"]["state"]["all"], 3)
         overridden = Agent(self, "--max-requests", "5", "--flagfile", flags)
         self.assertEqual(overridden.status()["pages"]["state"]["all"], 5)
@@ -331,7 +369,9 @@ class CommandsTest(unittest.TestCase):
         with ThreadPoolExecutor(4) as pool:
             self.assertTrue(all(pool.map(exchange, range(len(agents)))))
         for agent in agents:
-            failures = [name for name in agent.metrics() if "result=" in name and 'result="ok"' not in name]
+            failures = [
+                name for name in agent.metrics() if "result=" in name and 'result="ok"' not in name
+            ]
             self.assertEqual(failures, [])
             memory = Path(f"/proc/{agent.process.pid}/status").read_text()
             self.assertLess(int(memory.split("VmRSS:")[1].split()[0]), 100 << 10)
