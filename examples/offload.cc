@@ -17,7 +17,8 @@ using kvhaul::Selection;
 
 constexpr int kTokens = 1000;
 constexpr int kSlots = 2 * kTokens + 1;  // Slot 0 is padding.
-const bool kOnGpu = kvhaul::GpuCount() > 0;
+
+bool OnGpu() { return kvhaul::GpuCount() > 0; }
 
 void Check(const kvhaul::Status& status) {
   if (!status.ok()) kvhaul::Die(status);
@@ -25,7 +26,7 @@ void Check(const kvhaul::Status& status) {
 
 // On the default stream, where this program's model would run.
 void CopyBytes(void* to, const void* from, size_t bytes) {
-  if (!kOnGpu) {
+  if (!OnGpu()) {
     std::memcpy(to, from, bytes);
   } else if (cudaMemcpy(to, from, bytes, cudaMemcpyDefault) != cudaSuccess) {
     kvhaul::Die({kvhaul::Code::kInternal, "cudaMemcpy failed"});
@@ -78,7 +79,7 @@ int main() {
   const auto model = kvhaul::Model::Load("demo-hybrid");
   const auto pool =
       Pool::Allocate(*Layout::ForModel(*model, {.page_size = 1, .pages = kSlots, .state_slots = 2}),
-                     kOnGpu ? Memory::kDevice : Memory::kHost);
+                     OnGpu() ? Memory::kDevice : Memory::kHost);
   auto mirror = kvhaul::Mirror::Create(
       *pool,
       *Layout::ForModel(*model, {.page_size = 64, .pages = 16, .format = "page-first-direct"}));

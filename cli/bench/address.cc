@@ -58,7 +58,7 @@ Result<Address> Address::LocalEnd() const {
   auto* const local = reinterpret_cast<sockaddr*>(&storage);
   socklen_t length = sizeof(storage);
   std::array<char, NI_MAXHOST> name = {};
-  if (connect(probe.get(), resolved->ai_addr, resolved->ai_addrlen) != 0 ||
+  if (!probe.valid() || connect(probe.get(), resolved->ai_addr, resolved->ai_addrlen) != 0 ||
       getsockname(probe.get(), local, &length) != 0 ||
       getnameinfo(local, length, name.data(), name.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
     return SystemError(Code::kUnavailable, "cannot reach " + ToString());

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kLifeline = "lifeline";
 constexpr std::string_view kRefusal = "refusal";
-constexpr auto kFarewellLimit = std::chrono::seconds(1);
+constexpr auto kFarewellLimit = std::chrono::seconds(3);
 
 // An error as an attachment: a byte for the code, then the message.
 std::string Encode(const Status& error) {

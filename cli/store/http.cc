@@ -17,7 +17,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address, co
     server.Get(path, [render](const httplib::Request& /*request*/, httplib::Response& response) {
       const Page page = render();
       response.status = page.status;
-      response.set_content(page.body, page.type);
+      response.set_content(page.body, page.content_type);
     });
   }
   server.set_payload_max_length(0);

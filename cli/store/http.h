@@ -17,7 +17,7 @@ namespace kvhaul::cli {
 
 struct Page {
   int status = 200;
-  std::string type;
+  std::string content_type;
   std::string body;
 };
 

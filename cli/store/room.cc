@@ -69,8 +69,9 @@ Result<Layout> LayoutWithin(int64_t capacity, const Model& model, std::optional<
     return Invalid("a capacity of ", Bytes(capacity), " is too small: ", options.state_slots,
                    " request(s) of this model need at least ", Bytes(capacity - rest + step_bytes));
   }
+  const int64_t steps = step_bytes == 0 ? 0 : rest / step_bytes;
   for (const Group& group : smallest.groups) {
-    if (Grows(group)) options.groups[group.name].pages = rest / step_bytes * pages_in_step(group);
+    if (Grows(group)) options.groups[group.name].pages = steps * pages_in_step(group);
     if (group.window != 0)
       options.groups[group.name].pages = options.state_slots * PagesOfWindow(group);
   }

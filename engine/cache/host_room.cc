@@ -26,7 +26,7 @@ HostRoom::HostRoom(std::shared_ptr<const Layout> layout) : layout_(std::move(lay
 absl::StatusOr<std::shared_ptr<const Selection>> HostRoom::Reserve(
     int64_t tokens, int64_t prefix, std::span<const std::string> groups) {
   KVHAUL_RETURN_IF_ERROR(CheckTokens(*layout_, tokens, prefix));
-  const std::shared_ptr<Selection> selection(new Selection{tokens, prefix},
+  std::shared_ptr<Selection> selection(new Selection{tokens, prefix},
                                              [self = shared_from_this()](const Selection* own) {
                                                self->Release(*own);
                                                delete own;

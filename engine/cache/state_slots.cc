@@ -50,7 +50,7 @@ struct StateSlots::Impl {
   absl::Status Zero(std::span<const int32_t> slots, Stream stream) const;
   absl::Status Copy(int64_t from, int64_t to, Stream stream) const;
   // Takes slots, and gives them back if they cannot be filled.
-  absl::Status TakeAnd(std::span<int32_t> slots, absl::FunctionRef<absl::Status()> fill);
+  absl::Status TakeAnd(std::span<int32_t> ids, absl::FunctionRef<absl::Status()> fill);
 
   const engine::PoolBody& pool;
   std::vector<std::string> groups;

@@ -32,7 +32,7 @@ struct NodeConfig {
   std::string token;
   Path path = Path::kAuto;
   Checksums checksums = Checksums::kStaged;
-  Duration silence_limit = std::chrono::seconds(8);
+  Duration silence_limit = std::chrono::seconds(6);
   int host_copiers = 1;             // How many host copies run at once.
   int64_t chunk_limit = INT64_MAX;  // Lowered by tests, to get many chunks from small requests.
   std::function<void(Event)> on_event;

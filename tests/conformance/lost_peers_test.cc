@@ -92,7 +92,7 @@ TEST_P(Conformance, Case4And14OneSourceRankIsKilledAndRejoins) {
 TEST_P(Conformance, Case13AFrozenSenderIsGivenUpAndStallsNoOther) {
   Child& frozen = StartPrefill(RoomForLongRequest());
   Child& healthy = StartPrefill({});
-  Decode& decode = StartDecode(RoomForLongRequest(), {.silence_limit = ShortSilence()});
+  Decode& decode = StartDecode(RoomForLongRequest(), {.silence_limit = kShortSilence});
   const Peer frozen_peer = *decode.agent.Connect(frozen.address());
   const Peer healthy_peer = *decode.agent.Connect(healthy.address());
   ASSERT_NO_FATAL_FAILURE(Move(healthy, decode, healthy_peer, {1, 100}));
@@ -115,7 +115,7 @@ TEST_P(Conformance, Case13AFrozenSenderIsGivenUpAndStallsNoOther) {
 }
 
 TEST_P(Conformance, Case13AFrozenReceiverIsGivenUpAndKeepsNoPool) {
-  Child& prefill = StartPrefill(RoomForLongRequest(), {.silence_limit = ShortSilence()});
+  Child& prefill = StartPrefill(RoomForLongRequest(), {.silence_limit = kShortSilence});
   Child& frozen = StartDecodeChild(RoomForLongRequest(), prefill);
   const Request moving{1, LongRequest()};
   Begin(prefill, frozen, moving);

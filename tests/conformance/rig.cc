@@ -80,12 +80,6 @@ Child& Rig::StartDecodeChild(const Shape& shape, const Child& prefill, StartAgen
   return decode;
 }
 
-std::chrono::milliseconds Rig::ShortSilence() const {
-  // Connecting NCCL holds up other calls to CUDA.
-  const bool slow = kSanitized || setting_.rdma() || setting_.path == Path::kNccl;
-  return std::chrono::milliseconds(slow ? 4000 : 1500);
-}
-
 void Rig::Finish(Decode& decode, const Transfer& receive, const Request& request) {
   ASSERT_THAT(End(receive), IsOk()) << request.key();
   EXPECT_EQ(receive.key(), request.key());

@@ -42,8 +42,8 @@ class Rig : public testing::Test {
   // Several chunks, with a last page that is partly filled. Emulated RDMA is slow.
   int64_t LongRequest() const { return setting_.rdma() ? 1501 : 17001; }
   Shape RoomForLongRequest() const { return {.tokens = LongRequest() + 512}; }
-  // A silence limit that a test can wait for, and that a busy peer does not reach.
-  std::chrono::milliseconds ShortSilence() const;
+  // A healthy peer on a busy machine, or one that connects NCCL, is silent for less than this.
+  static constexpr std::chrono::milliseconds kShortSilence{4000};
 
   // Waits for a receive that must succeed by the setting's path and wire, and expects its bytes.
   void Finish(Decode& decode, const Transfer& receive, const Request& request);

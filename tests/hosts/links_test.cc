@@ -53,9 +53,9 @@ class CutLink : public TwoHosts, public testing::WithParamInterface<Setting> {
 
 TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
   Child& prefill = StartPrefill(RoomForLongRequest(),
-                                {.listen = prefill_address_, .silence_limit = ShortSilence()});
+                                {.listen = prefill_address_, .silence_limit = kShortSilence});
   Decode& decode = StartDecode(RoomForLongRequest(),
-                               {.listen = decode_address_, .silence_limit = ShortSilence()});
+                               {.listen = decode_address_, .silence_limit = kShortSilence});
   const Peer peer = *decode.agent.Connect(prefill.address());
   const Request request{1, LongRequest()};
   const Transfer receive = Begin(prefill, decode, peer, request);

@@ -325,9 +325,8 @@ class CommandsTest(unittest.TestCase):
 
     def test_a_flag_file_as_people_save_it(self):
         flags = FOLDER / "agent.flags"
-        flags.write_bytes(
-            f"\ufeff# The node.\r\n--model={MODEL}\r\n\r\n  --capacity 2MiB \r\n--max-requests=3".encode()
-        )
+        lines = ["# The node.", f"--model={MODEL}", "", "  --capacity 2MiB ", "--max-requests=3"]
+        flags.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
         self.assertEqual(Agent(self, "--flagfile", flags).status()["pages"]["state"]["all"], 3)
         overridden = Agent(self, "--max-requests", "5", "--flagfile", flags)
         self.assertEqual(overridden.status()["pages"]["state"]["all"], 5)

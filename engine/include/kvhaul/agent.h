@@ -40,7 +40,7 @@ struct AgentOptions {
   Path path = Path::kAuto;
   Checksums checksums = Checksums::kStaged;  // The paths on which receives are checked.
   int threads = 0;  // For the network, and as many for host copies. 0 picks up to four.
-  std::chrono::milliseconds silence_limit = std::chrono::seconds(8);  // Then a peer counts as lost.
+  std::chrono::milliseconds silence_limit = std::chrono::seconds(6);  // Then a peer counts as lost.
   bool store = false;  // It has one rank, and learns from DrainEvents what to receive and send.
 };
 

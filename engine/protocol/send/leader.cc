@@ -73,7 +73,7 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
 }
 
 bool Leader::CountRelease(const Key& key, const wire::Hello& peer) {
-  const std::string instance(peer.instance());
+  const std::string& instance = peer.instance();
   const auto entry = Open({key, instance, /*releases=*/true});
   entry->second.claimants.insert(peer.rank());
   if (std::ssize(entry->second.claimants) < peer.ranks()) {

@@ -204,7 +204,9 @@ TEST(Publishing, RefusesWhatWouldMisplaceBytes) {
 }
 
 // One Publish readies them all at once, with the small one last.
-TEST(Publishing, ASmallRequestOvertakesLargeOnes) {
+// Publishes three large requests and then a small one. Each ended somewhere within its interval.
+using Interval = std::pair<Clock::time_point, Clock::time_point>;
+std::vector<Interval> EndsOfAMixedBatch() {
   Agent prefill = *Agent::Create({.path = Path::kStaged, .threads = 1});
   Agent decode = *Agent::Create({.path = Path::kStaged, .threads = 1});
   const Layout layout =
@@ -214,26 +216,39 @@ TEST(Publishing, ASmallRequestOvertakesLargeOnes) {
   const Peer peer = *decode.Connect(prefill.address());
   std::vector<Publisher::Entry> batch;
   std::vector<Transfer> receives;
-  std::vector<std::pair<Clock::time_point, Clock::time_point>> starts;
+  std::vector<Interval> intervals;
   for (int32_t page = 0; page < 4; ++page) {
     const Selection pages{.tokens = page < 3 ? 1024 : 1, .pages = {page}};
     const std::string key = std::to_string(page);
     batch.push_back({*prefill.Send(key, source, pages, {.streamed = true}), pages});
     const Clock::time_point before = Clock::now();
     receives.push_back(*decode.Receive(peer, key, destination, pages));
-    starts.emplace_back(before, Clock::now());
+    intervals.emplace_back(before, Clock::now());
   }
-  ASSERT_TRUE(Eventually([&] { return batch.back().send.receiver_prefix().has_value(); }));
+  EXPECT_TRUE(Eventually([&] { return batch.back().send.receiver_prefix().has_value(); }));
   Publisher publisher = *prefill.NewPublisher(source);
-  ASSERT_THAT(publisher.Begin(batch), IsOk());
-  ASSERT_THAT(publisher.Publish(layout.layers - 1), IsOk());
-  ASSERT_THAT(Ends(receives), Each(IsOk()));
-  const auto ended_before = [&](int a, int b) {
-    return starts[a].second + receives[a].stats().elapsed <
-           starts[b].first + receives[b].stats().elapsed;
+  EXPECT_THAT(publisher.Begin(batch), IsOk());
+  EXPECT_THAT(publisher.Publish(layout.layers - 1), IsOk());
+  EXPECT_THAT(Ends(receives), Each(IsOk()));
+  for (size_t i = 0; i < receives.size(); ++i) {
+    intervals[i].first += receives[i].stats().elapsed;
+    intervals[i].second += receives[i].stats().elapsed;
+  }
+  return intervals;
+}
+
+TEST(Publishing, ASmallRequestOvertakesLargeOnes) {
+  const auto overlap = [](const Interval& a, const Interval& b) {
+    return a.first <= b.second && b.first <= a.second;
   };
-  EXPECT_TRUE(ended_before(3, 0));
-  EXPECT_TRUE(ended_before(0, 2));
+  // A thread that is preempted between two readings of the clock shows no order at all.
+  std::vector<Interval> ends;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    ends = EndsOfAMixedBatch();
+    if (!overlap(ends[3], ends[0]) && !overlap(ends[0], ends[2])) break;
+  }
+  EXPECT_LT(ends[3].second, ends[0].first);
+  EXPECT_LT(ends[0].second, ends[2].first);
 }
 
 TEST(CudaPublishing, OneGraphServesEachBatchInStreamOrder) {

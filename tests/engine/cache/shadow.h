@@ -67,7 +67,7 @@ class Shadow {
  public:
   Shadow(const Layout& layout, Memory memory, uint64_t seed)
       : Shadow(*Pool::Allocate(layout, memory), seed) {}
-  Shadow(Pool pool, uint64_t seed);
+  Shadow(Pool own, uint64_t seed);
 
   testing::AssertionResult IsAsExpected() const;
 
