@@ -12,12 +12,14 @@ dependencies:
   - ucx 1.22.*
   - libabseil 20260107.*
   - libprotobuf 6.33.*
+  - libprotobuf-static 6.33.*  # libkvhaul.so hides a copy of its own.
   - nlohmann_json 3.12.*
   - openssl 3.*
   - cli11 2.*
   - prometheus-cpp 1.3.*
   - cpp-httplib 0.43.*
-  - gtest 1.18.*
+  - gtest 1.17.*  # The one that the static protobuf allows.
+  - nanobind 2.12.*
   - patchelf
   - python 3.12.*  # With safetensors, it checks the files of `kvhaul put` and `get`.
   - safetensors 0.8.*

@@ -27,10 +27,10 @@ absl::StatusOr<std::shared_ptr<const Selection>> HostRoom::Reserve(
     int64_t tokens, int64_t prefix, std::span<const std::string> groups) {
   KVHAUL_RETURN_IF_ERROR(CheckTokens(*layout_, tokens, prefix));
   std::shared_ptr<Selection> selection(new Selection{tokens, prefix},
-                                             [self = shared_from_this()](const Selection* own) {
-                                               self->Release(*own);
-                                               delete own;
-                                             });
+                                       [self = shared_from_this()](const Selection* own) {
+                                         self->Release(*own);
+                                         delete own;
+                                       });
   for (size_t i = 0; i < pages_.size(); ++i) {
     const Group& group = layout_->groups[i];
     if (std::ranges::find(groups, group.name) == groups.end()) continue;

@@ -126,7 +126,7 @@ class CopyTest : public testing::TestWithParam<Setting> {
 
   // Whether anything was skipped.
   static Result<bool> CopySlots(const Pool& from, const Slots& source, const Pool& to,
-                         const Slots& destination, CopyOptions options = {}) {
+                                const Slots& destination, CopyOptions options = {}) {
     const bool on_gpu = GetParam().tables_on_gpu();
     const Table<int64_t> tables[] = {{source.ids, on_gpu},
                                      {source.map, on_gpu},
