@@ -8,11 +8,13 @@ export state=$PWD/.tools/tidy
 # clangd reads this file too.
 write_compile_flags() {
   local libstdcxx=("$prefix"/lib/gcc/x86_64-conda-linux-gnu/*/include/c++)
+  local python=("$prefix"/include/python3.*) nanobind=("$prefix"/lib/python3.*/site-packages/nanobind)
   printf '%s\n' -xc++ -std=c++20 -DNDEBUG -DPROTOBUF_USE_DLLS -I. -Iengine/include \
     --target=x86_64-conda-linux-gnu "--sysroot=$prefix/x86_64-conda-linux-gnu/sysroot" \
     "-stdlib++-isystem${libstdcxx[0]}" "-stdlib++-isystem${libstdcxx[0]}/x86_64-conda-linux-gnu" \
     "-isystem$prefix/include" "-isystem$prefix/targets/x86_64-linux/include" \
-    "-isystem$state/generated" >"$state/flags.$$"
+    "-isystem${python[0]}" "-isystem${nanobind[0]}/include" "-isystem$state/generated" \
+    >"$state/flags.$$"
   mv "$state/flags.$$" compile_flags.txt
 }
 
