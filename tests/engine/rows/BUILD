@@ -14,7 +14,7 @@ cc_test(
     deps = [
         "//engine/layout:for_model",
         "//engine/rows",
-        "//engine/rows:rows_cpu",
+        "//kernels/rows:rows_cpu",
         "//tests/support:dice",
         "@conda//:cudart",
         "@conda//:gtest_main",
