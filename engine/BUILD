@@ -33,6 +33,16 @@ cc_library(
     name = "headers",
     hdrs = glob(["include/kvhaul/*.h"]),
     strip_include_prefix = "include",
+    visibility = [
+        ":internal",
+        "//tools/package:__pkg__",
+    ],
+)
+
+filegroup(
+    name = "header_files",
+    srcs = glob(["include/kvhaul/*.h"]),
+    visibility = ["//:__pkg__"],
 )
 
 cc_library(

@@ -95,6 +95,26 @@ cc_library(
 )
 
 cc_library(
+    name = "nanobind",
+    srcs = ["nanobind/src/nb_combined.cpp"],
+    hdrs = glob(["nanobind/include/**"]),
+    copts = [
+        "-fno-strict-aliasing",
+        "-fvisibility=hidden",
+        "-Wno-error",
+    ],
+    includes = [
+        "nanobind/ext/robin_map/include",
+        "nanobind/include",
+    ],
+    textual_hdrs = glob([
+        "nanobind/ext/**",
+        "nanobind/src/*",
+    ]),
+    deps = ["@python//:headers"],
+)
+
+cc_library(
     name = "cudart",
     hdrs = glob(
         ["cuda/include/**"],

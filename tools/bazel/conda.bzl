@@ -28,6 +28,7 @@ def _conda_prefix_impl(rctx):
     for name in _INCLUDES:
         rctx.symlink(prefix.get_child("include", name), "include/" + name)
     rctx.symlink(prefix.get_child("targets/x86_64-linux/include"), "cuda/include")
+    rctx.symlink(prefix.get_child("lib/python3.12/site-packages/nanobind"), "nanobind")
     absl = sorted([
         "-l" + f.basename[len("lib"):-len(".so")]
         for f in prefix.get_child("lib").readdir()

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Usage: pack.sh CONDA_PREFIX ARCHIVE COMMAND LIBRARY, from the workspace's root.
+set -euo pipefail
+prefix=$1 archive=$2 command=$3 library=$4
+root=$(mktemp -d)
+trap 'rm -rf "$root"' EXIT
+chmod 755 "$root"
+private=$root/lib/kvhaul/lib
+
+# The machine provides these, besides glibc. rdma-core must match its kernel and find its providers.
+left_out='^lib(stdc\+\+|gcc_s|nccl|ibverbs|rdmacm|mlx5|efa|nl-|nvidia-|cuda\.so)'
+
+# A process loads one library of each name, so ours get names that no other copy has.
+renamings=() binaries=()
+private_name() { echo "${1/.so/-kvhaul.so}"; }
+
+add_binary() {
+  install -D "$1" "$2"
+  "$prefix/bin/x86_64-conda-linux-gnu-strip" --strip-unneeded "$2"
+  binaries+=("$2")
+}
+
+add_private() {
+  local name=$1 source=$2 destination=$3
+  add_binary "$source" "$destination"
+  "$prefix/bin/patchelf" --set-soname "$(private_name "$name")" "$destination"
+  renamings+=(--replace-needed "$name" "$(private_name "$name")")
+}
+
+add_binary "$command" "$root/bin/kvhaul"
+add_binary "$library" "$root/lib/libkvhaul.so"
+# UCX opens its modules by file name, in ucx/ beside libucs, and each before those that need it.
+modules=("$prefix"/lib/ucx/libuc[mt]_*.so.0)
+for module in "${modules[@]}"; do
+  add_private "${module##*/}" "$module" "$private/ucx/${module##*/}"
+done
+while read -r name path; do
+  [[ $path == "$prefix"/* && ! $name =~ $left_out ]] || continue
+  copy=$private/$(private_name "$name")
+  [[ -e $copy || -e $private/ucx/$name ]] || add_private "$name" "$path" "$copy"
+done < <(ldd "$command" "$library" "${modules[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}')
+for binary in "${binaries[@]}"; do
+  "$prefix/bin/patchelf" "${renamings[@]}" "$binary"
+  "$prefix/bin/patchelf" --force-rpath --set-rpath \
+    "\$ORIGIN/$(realpath --relative-to="${binary%/*}" "$private")" "$binary"
+done
+cat tools/package/ucx.conf "$prefix/etc/ucx/ucx.conf" |
+  install -D -m 644 /dev/stdin "$root/lib/kvhaul/etc/ucx/ucx.conf"
+
+install -D -m 644 -t "$root/include/kvhaul" engine/include/kvhaul/*.h
+install -D -m 644 -t "$root/share/doc/kvhaul" LICENSE NOTICE
+install -D -m 644 -t "$root/lib/cmake/kvhaul" tools/package/*.cmake
+install -D -m 644 -t "$root/lib/pkgconfig" tools/package/kvhaul.pc
+sed -i "s/@VERSION@/$(<VERSION)/" "$root"/lib/{cmake/kvhaul,pkgconfig}/*
+
+tar --create --gzip --file="$archive" --directory="$root" --sort=name --mtime=@1767225600 \
+  --owner=0 --group=0 --numeric-owner bin include lib share
