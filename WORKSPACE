@@ -1,6 +1,7 @@
 workspace(name = "kvhaul")
 
 load("//tools/bazel:conda.bzl", "conda_prefix")
+load("//tools/bazel:python.bzl", "python_headers")
 
 # Lets BUILD files use the standard load("@rules_cc//cc:defs.bzl", ...) offline.
 local_repository(
@@ -14,6 +15,11 @@ conda_prefix(
     build_file = "//tools/bazel:conda.BUILD",
     path = ".tools/build",
     pins = "//:environment.yml",
+)
+
+python_headers(
+    name = "python",
+    default = ".tools/build/bin/python",
 )
 
 register_toolchains("@conda//:toolchain")
