@@ -2,8 +2,9 @@
 
 Usage: test_summary.py FOLDER_OF_BUILD_EVENTS [FAILED_STEP...]
 
-Bazel's build events name a run's own XML reports alone, so stale ones are never counted. The last
-line is "N passed, N failed, N skipped"; the exit status is 1 if anything failed.
+Bazel's build events name a run's own XML reports alone, so stale ones are never counted. A JUnit
+report in the folder is counted as it is. The last line is
+"N passed, N failed, N skipped"; the exit status is 1 if anything failed.
 """
 
 import json
@@ -13,30 +14,33 @@ import urllib.parse
 from xml.etree import ElementTree
 
 
+def cases_in(path):
+    """Yields (outcome, description) for each case of a JUnit report."""
+    try:
+        report = ElementTree.parse(path)
+    except (OSError, ElementTree.ParseError) as error:
+        yield "failed", f"unreadable report: {error}"
+        return
+    for case in report.iter("testcase"):
+        name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+        skipped = case.find("skipped")
+        if case.find("failure") is not None or case.find("error") is not None:
+            yield "failed", name
+        elif skipped is not None:
+            # GoogleTest puts the file and line first, and the reason last.
+            reason = skipped.get("message", "").strip().rpartition("\n")[2]
+            yield "skipped", f"{name}: {reason}"
+        elif case.get("status") == "notrun":
+            yield "skipped", f"{name}: disabled"
+        else:
+            yield "passed", name
+
+
 def cases_of(result):
-    """Yields (outcome, description) for each case of one run of a test target."""
+    """The same for one run of a test target."""
     for output in result.get("testActionOutput", []):
-        if output["name"] != "test.xml":
-            continue
-        path = urllib.parse.unquote(urllib.parse.urlparse(output["uri"]).path)
-        try:
-            report = ElementTree.parse(path)
-        except (OSError, ElementTree.ParseError) as error:
-            yield "failed", f"unreadable report: {error}"
-            continue
-        for case in report.iter("testcase"):
-            name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
-            skipped = case.find("skipped")
-            if case.find("failure") is not None or case.find("error") is not None:
-                yield "failed", name
-            elif skipped is not None:
-                # GoogleTest puts the file and line first, and the reason last.
-                reason = skipped.get("message", "").strip().rpartition("\n")[2]
-                yield "skipped", f"{name}: {reason}"
-            elif case.get("status") == "notrun":
-                yield "skipped", f"{name}: disabled"
-            else:
-                yield "passed", name
+        if output["name"] == "test.xml":
+            yield from cases_in(urllib.parse.unquote(urllib.parse.urlparse(output["uri"]).path))
 
 
 def outcomes_of(events):
@@ -61,9 +65,12 @@ def outcomes_of(events):
 def main(events_folder, *failed_steps):
     outcomes = {"passed": [], "failed": list(failed_steps), "skipped": []}
     for path in sorted(pathlib.Path(events_folder).iterdir()):
-        events = [json.loads(line) for line in path.read_bytes().splitlines()]
-        for outcome, description in outcomes_of(events):
-            outcomes[outcome].append(f"({path.name}) {description}")
+        if path.suffix == ".xml":
+            cases = cases_in(path)
+        else:
+            cases = outcomes_of([json.loads(line) for line in path.read_bytes().splitlines()])
+        for outcome, description in cases:
+            outcomes[outcome].append(f"({path.stem}) {description}")
     for outcome in ("skipped", "failed"):
         for description in sorted(outcomes[outcome]):
             print(outcome.upper(), description)

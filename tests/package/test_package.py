@@ -1,0 +1,143 @@
+"""Both packages as their users get them: installed outside the checkout."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HELLO = "1310720 bytes arrived; the first is 42\n"
+
+
+def run(*command, **options):
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, timeout=600, check=True, **options
+    ).stdout
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE
+    )
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    run("tar", "-xf", ROOT / "bazel-bin/kvhaul.tar.gz", "-C", folder)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, prefix):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib/pkgconfig"))
+    Path("hello_transfer.cc").write_text(blocks("README.md", "cpp")[0])
+
+
+def build(source, *flags):
+    Path("main.cc").write_text(source)
+    run(
+        "c++",
+        "-std=c++20",
+        "main.cc",
+        *flags,
+        *run("pkg-config", "--cflags", "--libs", "kvhaul").split(),
+    )
+    return "./a.out"
+
+
+def test_a_cmake_project_moves_a_request(project, prefix):
+    Path("CMakeLists.txt").write_text(*blocks("docs/install.md", "cmake"))
+    run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    assert run("build/hello") == HELLO
+
+
+def test_so_does_one_with_pkg_config(project):
+    run("sh", "-c", blocks("docs/install.md", "sh")[1])
+    assert run("./hello") == HELLO
+
+
+def test_the_snippets_of_the_manual_run(project):
+    Path("path/to").mkdir(parents=True)
+    config = {"num_hidden_layers": 2, "num_attention_heads": 8, "hidden_size": 1024}
+    Path("path/to/config.json").write_text(json.dumps(config))
+    for page in sorted(ROOT.glob("docs/*.md")):
+        if snippets := blocks(page, "cpp"):
+            Path(f"{page.stem}.inc").write_text(*snippets)
+    source = (ROOT / "tests/package/snippets.cc.in").read_text()
+    assert sorted(re.findall(r'"(\w+\.inc)"', source)) == sorted(map(str, Path().glob("*.inc")))
+    run(build(source))
+
+
+def test_the_library_exports_only_the_public_names(prefix):
+    symbols = run("nm", "-DCj", "--defined-only", prefix / "lib/libkvhaul.so").splitlines()
+    assert any(symbol.startswith("kvhaul::Agent::Create(") for symbol in symbols)
+    assert [symbol for symbol in symbols if not re.match(r"(\S+ )?kvhaul::[A-Z]", symbol)] == []
+
+
+def test_it_keeps_its_own_protobuf_beside_another(project):
+    Path("other.cc").write_text(
+        "#include <cstdlib>\n"
+        "namespace google::protobuf {\n"
+        "struct MessageLite {\n"
+        "bool IsInitialized() const; bool SerializeToArray(void*, int) const; };\n"
+        "namespace internal { void InitProtobufDefaultsSlow() { std::abort(); } }\n"
+        "bool MessageLite::IsInitialized() const { std::abort(); }\n"
+        "bool MessageLite::SerializeToArray(void*, int) const { std::abort(); }\n"
+        "}\n"
+    )
+    assert run(build(Path("hello_transfer.cc").read_text(), "other.cc", "-rdynamic")) == HELLO
+
+
+def test_both_commands_run(prefix):
+    for command in (prefix / "bin/kvhaul", Path(sys.executable).with_name("kvhaul")):
+        report = json.loads(run(command, "bench", "--tokens", "64", "--requests", "2", "--json"))
+        assert (report["requests"], report["failed"], report["mismatched_bytes"]) == (2, 0, 0)
+
+
+PROBE = """
+import json, re, sys
+def handlers():
+    # glibc keeps two signals from 32 on for its threads.
+    caught = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
+    return int(caught, 16) & ~(3 << 31)
+for name in sys.argv[1:]:
+    before = handlers()
+    __import__(name)
+    if name == "kvhaul":
+        import kvhaul
+        layout = kvhaul.Layout.for_model(kvhaul.Model.load("demo-gqa"))
+        one, two = (kvhaul.Agent(path=kvhaul.Path.STAGED) for _ in range(2))
+        source, pool = (agent.allocate(layout, kvhaul.Memory.HOST) for agent in (one, two))
+        pages = kvhaul.Selection(tokens=9, pages=[0])
+        one.send("key", source, pages)
+        two.receive(two.connect(one.address), "key", pool, pages).wait(30)
+        assert handlers() == before
+print(json.dumps(sorted(set(re.findall(r"/\\S+\\.so\\S*", open("/proc/self/maps").read())))))
+"""
+
+
+@pytest.mark.parametrize("order", [["torch", "kvhaul"], ["kvhaul", "torch"]])
+def test_it_shares_a_process_with_pytorch_and_installs_no_handler(order):
+    loaded = json.loads(run(sys.executable, "-c", PROBE, *order))
+    for library in (
+        "nvidia/.*/libcudart.so",
+        "nvidia/.*/libnccl.so",
+        "kvhaul/.*/libcudart-kvhaul.so",
+        "kvhaul/.*/libuct_cma.so",
+    ):
+        assert any(re.search(library, path) for path in loaded), library
+    assert not any(path.startswith(str(ROOT / "bazel")) or "/libucs.so" in path for path in loaded)
+
+
+def test_nothing_is_loaded_from_the_build(prefix):
+    environment = os.environ | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(prefix / "loaded")}
+    run(prefix / "bin/kvhaul", "doctor", env=environment)
+    log = "".join(path.read_text() for path in prefix.glob("loaded.*"))
+    assert "libucs-kvhaul" in log and str(ROOT) not in log
