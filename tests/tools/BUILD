@@ -4,3 +4,10 @@ sh_test(
     srcs = ["environment_test.sh"],
     data = ["//tools:environment.sh"],
 )
+
+sh_test(
+    name = "bundle_test",
+    size = "small",
+    srcs = ["bundle_test.sh"],
+    data = ["//tools/bundle"],
+)

@@ -22,5 +22,8 @@ bundle(
         "//tests/soak:soak_test",
         "//tests/store:store_test",
     ],
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//tests/tools:__pkg__",
+    ],
 )

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Unpacks the bundle away from the build, and runs it as docs/development.md says.
+set -euo pipefail
+tar xf tools/bundle/kvhaul-bundle.tar.gz -C "$TEST_TMPDIR"
+cd "$TEST_TMPDIR/kvhaul-bundle"
+# The variables of this test must not reach the tests within it.
+env -i bin/kvhaul bench --tokens 64 --requests 2
+env -i PATH="$PATH" TESTS=planner ./run-tests | grep -F 'Test binaries: 1 passed, 0 failed'
+if env -i PATH="$PATH" TESTS=planner ./run-tests false; then
+  echo "run-tests passed although its wrapper failed" >&2
+  exit 1
+fi
