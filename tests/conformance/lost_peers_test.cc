@@ -114,6 +114,35 @@ TEST_P(Conformance, Case13AFrozenSenderIsGivenUpAndStallsNoOther) {
   Move(frozen, decode, frozen_peer, {4, 100});
 }
 
+class Scheduler : public Rig {
+ protected:
+  void SetUp() override { Use(HostSettings().front()); }
+};
+
+// A call that waited for the peer would return only when that had been given up.
+TEST_F(Scheduler, NoCallOnTheRequestPathWaitsForAFrozenPeer) {
+  Child& prefill = StartPrefill({.tokens = 512});
+  Decode& decode = StartDecode({.tokens = 512});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  ASSERT_NO_FATAL_FAILURE(Move(prefill, decode, peer, {1, 100}));
+  const Request request{2, 100};
+  prefill.Do(Compute{request}, Store{}, Offer{request});
+
+  prefill.Freeze();
+  const Transfer receive = decode.Receive(peer, request);
+  decode.Receive(*decode.agent.Connect(prefill.address()), {3, 100}).Cancel();
+  EXPECT_THAT(decode.agent.Release(peer, "unwanted"), IsOk());
+  EXPECT_THAT(decode.agent.Reject("refused", "no room"), IsOk());
+  const Transfer send = *decode.agent.Send(
+      "onward", decode.cache->pool(), decode.cache->Select({1, 100}), {.late_attachment = true});
+  EXPECT_THAT(send.SetAttachment("token"), IsOk());
+  EXPECT_EQ(send.receiver_prefix(), std::nullopt);
+  EXPECT_THAT(decode.agent.Drain(), testing::Not(testing::Contains(receive)));
+  EXPECT_EQ(receive.Poll(), std::nullopt);
+  prefill.Thaw();
+  ASSERT_NO_FATAL_FAILURE(Finish(decode, receive, request));
+}
+
 TEST_P(Conformance, Case13AFrozenReceiverIsGivenUpAndKeepsNoPool) {
   Child& prefill = StartPrefill(RoomForLongRequest(), {.silence_limit = kShortSilence});
   Child& frozen = StartDecodeChild(RoomForLongRequest(), prefill);

@@ -256,6 +256,14 @@ TEST_F(Drain, ReturnsEachEndedTransferOnce) {
   EXPECT_THAT(decode_->agent.Drain(), ElementsAre(waiting));
 }
 
+TEST_F(Drain, ReturnsAllThatHaveEndedInOneCall) {
+  const std::vector receives = {decode_->Receive(prefill_[0], kRequest),
+                                decode_->Receive(prefill_[0], kOther)};
+  const std::vector sends = {prefill_->Send(kRequest), prefill_->Send(kOther)};
+  EXPECT_THAT(Ends(receives), testing::Each(IsOk()));
+  EXPECT_THAT(decode_->agent.Drain(), testing::UnorderedElementsAreArray(receives));
+}
+
 TEST_F(Drain, KeepsNothingForThoseWhoWait) {
   Move(prefill_, decode_, kRequest);
   EXPECT_FALSE(HasCompletions(decode_->agent));
