@@ -53,6 +53,10 @@ absl::StatusOr<Runtime::Order> MakeSend(const Runtime& runtime, std::string_view
   if (options.receiver.empty() == runtime.config().is_store()) {
     return Invalid("a store names the `receiver` of each send, and no other agent does");
   }
+  if (options.streamed &&
+      (!selection.pages.empty() || selection.state_slot || !selection.group_pages.empty())) {
+    return Invalid("a streamed send takes its pages and its state slot from Publisher::Begin");
+  }
   auto placement = options.streamed
                        ? engine::PlaceNothing(pool.layout(), selection)
                        : engine::Place(pool.layout(), selection, engine::Role::kSource);

@@ -32,7 +32,7 @@ Range HeldLayers(const Layout& layout) {
 absl::StatusOr<Range> LayersOf(const CopyOptions& options, const Layout& layout) {
   const int first = options.first_layer;
   KVHAUL_RETURN_IF_ERROR(CheckLayer(first, layout.layers));
-  const int count = options.layers.value_or(layout.layers - first);
+  const int count = options.layer_count.value_or(layout.layers - first);
   if (count < 0 || count > layout.layers - first) {
     return Invalid(count, " layers from layer ", first, " are not among the model's ",
                    layout.layers);
@@ -84,7 +84,7 @@ absl::StatusOr<PlacedIndices> Find(const Indices& indices, const CopyOptions& op
                                       cudaMemcpyDeviceToHost, options.stream);
   if (error == cudaSuccess) error = cudaStreamSynchronize(options.stream);
   KVHAUL_RETURN_IF_ERROR(transport::CudaStatus(error, "to read the ids"));
-  return PlacedIndices{{fetched, indices.pages}};
+  return PlacedIndices{{fetched, indices.by_page}};
 }
 
 // A group that only one pool has is named too, so that it is refused rather than dropped.

@@ -173,7 +173,7 @@ absl::Status Mirror::Impl::CheckApart(std::span<const Entry> batch) const {
 }
 
 void Mirror::Impl::ForgetFinishedReloads() {
-  while (!readings.empty() && readings.front().reload.done()) readings.pop_front();
+  while (!readings.empty() && readings.front().reload.Poll()) readings.pop_front();
 }
 
 Snapshot::Snapshot(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

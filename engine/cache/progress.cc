@@ -27,13 +27,16 @@ Progress::Progress(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Status Progress::WaitLayer(int layer, Stream stream) const {
   KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layers)));
+  const transport::GpuScope scope(impl_->gpu);  // The null stream is that of the pool's GPU.
   return ToPublic(impl_->Hold(layer, stream));
 }
 
-bool Progress::done() const {
-  if (impl_->marks.empty()) return true;
+std::optional<Status> Progress::Poll() const {
+  if (impl_->marks.empty()) return Status();
   const transport::GpuScope scope(impl_->gpu);
-  return transport::PollEvent(impl_->marks.rbegin()->second).has_value();
+  const std::optional<absl::Status> result = transport::PollEvent(impl_->marks.rbegin()->second);
+  if (!result) return std::nullopt;
+  return ToPublic(*result);
 }
 
 Status Progress::Wait() const {

@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<int32_t>> Narrow(std::span<const int64_t> ids, std::s
 
 absl::StatusOr<std::vector<int32_t>> ThroughMap(const Indices& indices, int per_id, int64_t slots) {
   KVHAUL_ASSIGN_OR_RETURN(const std::vector<int32_t> logical,
-                          Narrow(indices.ids, indices.pages ? "logical page" : "logical slot",
+                          Narrow(indices.ids, indices.by_page ? "logical page" : "logical slot",
                                  indices.map.size() / per_id));
   std::vector<int64_t> mapped;
   mapped.reserve(logical.size() * per_id);
@@ -52,7 +52,7 @@ absl::Status CheckSkippedWord(const int32_t* skipped, int gpu) {
 
 absl::StatusOr<SlotTable> SlotTable::Of(const Indices& indices, bool on_gpu, const Group& group,
                                         Role role) {
-  const int per_id = indices.pages ? group.page_size : 1;
+  const int per_id = indices.by_page ? group.page_size : 1;
   const int64_t slots = group.pages * group.page_size;
   if (std::ssize(indices.ids) > kMaxSlots / per_id || std::ssize(indices.map) > kMaxSlots) {
     return Invalid("a table names at most ", kMaxSlots, " slots");
@@ -66,7 +66,7 @@ absl::StatusOr<SlotTable> SlotTable::Of(const Indices& indices, bool on_gpu, con
                     .rows_per_id = kernels::Divisor::Of(per_id)};
     return table;
   }
-  table.by_slot = !indices.pages || !indices.map.empty();
+  table.by_slot = !indices.by_page || !indices.map.empty();
   const std::string_view what = table.by_slot ? "slot" : "page";
   const int64_t count = table.by_slot ? slots : group.pages;
   KVHAUL_ASSIGN_OR_RETURN(table.ids, indices.map.empty() ? Narrow(indices.ids, what, count)

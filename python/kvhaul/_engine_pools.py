@@ -4,6 +4,7 @@ The first copy between two pools plans their route, so pools are remembered. The
 address and shape, and keep no cache alive.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -109,21 +110,30 @@ def over_tables(
         slots = min(_MOST_SLOTS, _MOST_BYTES // (len(tables) * max(layers, 1) * rows.item_size))
     else:
         slots = int(indices.max().clamp(min=0)) + 1 if indices.numel() else 1
-    # Addresses on the host are read here, and may have changed by the next call.
-    wrap = _over_tables if tables[0].is_cuda else _over_tables.__wrapped__
-    return wrap(tuple(tables), rows, layers, slots)
-
-
-@functools.lru_cache(_REMEMBERED)
-def _over_tables(tables: tuple[torch.Tensor, ...], rows: Rows, layers: int, slots: int) -> Pool:
     for table in tables:
         if table.dtype not in (torch.uint64, torch.int64) or not 0 < layers <= table.numel():
             raise invalid(f"a table of layers must have {layers} addresses, as uint64")
+    held = tuple(_Table(_region(table), table) for table in tables)
+    # Addresses on the host are read here, and may have changed by the next call.
+    wrap = _over_tables if tables[0].is_cuda else _over_tables.__wrapped__
+    return wrap(held, rows, layers, slots)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Table:
+    """Known by where it lies, since each slicing of a tensor makes a new object."""
+
+    region: _Region
+    tensor: torch.Tensor = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _over_tables(tables: tuple[_Table, ...], rows: Rows, layers: int, slots: int) -> Pool:
     fields = [
         rows.field(str(part), [Plane(layer=i, buffer=part * layers + i) for i in range(layers)])
         for part in range(len(tables))
     ]
-    addresses = [table[:layers].view(torch.uint64) for table in tables]
+    addresses = [table.tensor[:layers].view(torch.uint64) for table in tables]
     return Pool.wrap_addresses(_layout(layers, slots, 1, fields), Memory.DEVICE, *addresses)
 
 

@@ -32,7 +32,7 @@ class Indices:
 
     ids: Ids
     _: KW_ONLY
-    pages: bool = False  # Each id names a whole page.
+    by_page: bool = False  # Each id names a whole page.
     map: Ids | None = None  # The ids are logical, and slot s lies at map[s].
 
 

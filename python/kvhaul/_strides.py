@@ -4,6 +4,7 @@ The layout describes each tensor as if it were contiguous. The tensor's own stri
 its elements really lie, so a permuted, padded or sliced view needs no layout of its own.
 """
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,6 +15,9 @@ from kvhaul._layout import Field, Group, Layout, Plane
 from kvhaul._native import TensorView, size_of
 from kvhaul._places import Buffers
 from kvhaul._types import Tensor
+
+# Ends the format of a group that has a view's strides, which must not be applied a second time.
+_OF_A_VIEW = " view"
 
 
 @dataclass
@@ -126,6 +130,11 @@ def _describe(
         raise invalid(f"{kind} is one tensor, but must be a list of them")
     uses = defaultdict[int, list[_Use]](list)
     for group in groups:
+        if group.format.endswith(_OF_A_VIEW):
+            raise invalid(
+                "this layout is a pool's, with the strides of its tensors: "
+                "give the layout that the pool was made from"
+            )
         for field in group.fields:
             for plane in field.planes:
                 uses[plane.buffer].append(_Use(group, field, plane))
@@ -137,8 +146,11 @@ def _describe(
     for i, its_uses in uses.items():
         buffers[i].check(its_uses)
     for group in groups:
+        contiguous = copy.deepcopy(group.fields)
         for field in group.fields:
             _restride(group, field, buffers)
+        if group.fields != contiguous:
+            group.format += _OF_A_VIEW
     alive += [buffer.view for buffer in buffers]
     return Buffers(
         [buffer.view.address for buffer in buffers],

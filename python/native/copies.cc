@@ -19,15 +19,15 @@ class HeldIndices {
       : whole_(nb::isinstance(from, Imported("kvhaul", "Indices"))),
         ids_(whole_ ? nb::getattr(from, "ids") : nb::borrow(from), "ids"),
         map_(whole_ ? nb::getattr(from, "map") : nb::none(), "map"),
-        pages_(whole_ && Load<bool>("pages", from.attr("pages"))) {}
+        by_page_(whole_ && Load<bool>("by_page", from.attr("by_page"))) {}
 
-  Indices get() const { return {ids_.span(), pages_, map_.span()}; }
+  Indices get() const { return {ids_.span(), by_page_, map_.span()}; }
 
  private:
   bool whole_;
   Table<int64_t> ids_;
   Table<int64_t> map_;
-  bool pages_;
+  bool by_page_;
 };
 
 int32_t* WordOf(nb::handle skipped) {
@@ -39,9 +39,9 @@ int32_t* WordOf(nb::handle skipped) {
 
 void CopyAny(const OwnedPool& source, const PlaceHint& from, const OwnedPool& destination,
              const PlaceHint& to, const StreamHint& stream, const std::vector<std::string>& groups,
-             int first_layer, std::optional<int> layers, CopyMethod method, int block_quota,
+             int first_layer, std::optional<int> layer_count, CopyMethod method, int block_quota,
              const TensorHint& skipped) {
-  const CopyOptions options = {StreamOf(stream), groups,      first_layer,    layers,
+  const CopyOptions options = {StreamOf(stream), groups,      first_layer,    layer_count,
                                method,           block_quota, WordOf(skipped)};
   const auto copy = [&, pools = std::pair(source.Share(), destination.Share())](
                         const auto& from_place, const auto& to_place) {
@@ -59,7 +59,7 @@ int64_t RowsOf(const Layout& layout, const Indices& slots, const std::string& gr
                const std::string& field_name, int layer) {
   int per_id = 1;
   for (const Group& group : layout.groups) {
-    if (!slots.pages || (!group_name.empty() && group.name != group_name)) continue;
+    if (!slots.by_page || (!group_name.empty() && group.name != group_name)) continue;
     for (const Field& field : group.fields) {
       if (field.name == field_name && std::ranges::count(field.planes, layer, &Plane::layer) != 0)
         per_id = std::max(per_id, group.page_size);
@@ -108,7 +108,7 @@ void BindRows(nb::module_& module, const char* name, auto function, const char* 
 void BindCopies(nb::module_& module) {
   module.def("copy", &CopyAny, "source"_a, "source_place"_a, "destination"_a, "destination_place"_a,
              nb::kw_only(), "stream"_a = nb::none(), "groups"_a = nb::tuple(), "first_layer"_a = 0,
-             "layers"_a = nb::none(), "method"_a = CopyMethod::kAuto, "block_quota"_a = 0,
+             "layer_count"_a = nb::none(), "method"_a = CopyMethod::kAuto, "block_quota"_a = 0,
              "skipped"_a = nb::none(),
              "Copies between two selections, or two tables of slots. On a GPU it is queued.");
   BindRows(module, "write_rows", &AccessRows<const void, WriteRows>,

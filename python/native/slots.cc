@@ -2,6 +2,7 @@
 
 #include "python/native/module.h"
 #include "python/native/owned.h"
+#include "python/native/polled.h"
 #include "python/native/tensors.h"
 
 namespace kvhaul::python {
@@ -136,7 +137,7 @@ void BindRequestTable(nb::module_& module) {
 }
 
 void BindMirror(nb::module_& module) {
-  nb::class_<Progress>(module, "Progress", "How far a backup or a reload has come.")
+  BindPolled<Progress>(module, "Progress", "How far a backup or a reload has come.")
       .def(
           "wait_layer",
           [](const Progress& self, int layer, const StreamHint& stream) {
@@ -144,7 +145,6 @@ void BindMirror(nb::module_& module) {
           },
           "layer"_a, nb::kw_only(), "stream"_a = nb::none(),
           "Makes the stream wait for this layer and all before it. Does not block.")
-      .def_prop_ro("done", &Progress::done)
       .def("wait", [](const Progress& self) { Interruptible([self] { return self.Wait(); }); });
   nb::class_<Snapshot>(module, "Snapshot",
                        "A request in a mirror, which keeps its room while it lives.")

@@ -4,13 +4,13 @@
 
 #include "python/native/module.h"
 #include "python/native/owned.h"
+#include "python/native/polled.h"
 #include "python/native/tensors.h"
 
 namespace kvhaul::python {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using ErrorHint = KVHAUL_HINT("kvhaul.Error | None");
 using BatchHint = KVHAUL_HINT("collections.abc.Sequence[tuple[Transfer, kvhaul.Selection]]");
 
 void Wait(const Transfer& transfer, std::optional<double> timeout) {
@@ -32,19 +32,12 @@ void WaitLayer(const Transfer& transfer, int layer) {
   Interruptible([=] { return transfer.WaitLayer(layer); });
 }
 
-ErrorHint ErrorOf(const Transfer& transfer) {
-  const Status result = transfer.Poll().value_or(Status());
-  return ErrorHint(result.ok() ? nb::none() : ExceptionOf(result));
-}
-
 void BindTransfer(nb::module_& module) {
-  nb::class_<Transfer>(module, "Transfer",
+  BindPolled<Transfer>(module, "Transfer",
                        "One send or receive. Once it is done, its pages may be reused at once.")
       .def_prop_ro("key", &Transfer::key)
       .def_prop_ro("attempt", &Transfer::attempt)
       .def_prop_ro("is_send", &Transfer::is_send)
-      .def_prop_ro("done", [](const Transfer& self) { return self.Poll().has_value(); })
-      .def_prop_ro("error", &ErrorOf, "Why it failed. None while it runs, and after success.")
       .def("wait", &Wait, "timeout"_a = nb::none(),
            "Raises its error, or TimeoutError if it is still running after `timeout` seconds.")
       .def_prop_ro("landed_layers", &Transfer::landed_layers)

@@ -72,5 +72,7 @@ def test_the_two_roles_meet(start):
 
 
 def test_plan_prints_what_the_manual_shows(start):
-    command, shown = re.search(r"^    \$ kvhaul (.*)\n((?:    .*\n|\n)+)", MANUAL, re.MULTILINE).groups()
+    command, shown = re.search(
+        r"^    \$ kvhaul (.*)\n((?:    .*\n|\n)+)", MANUAL, re.MULTILINE
+    ).groups()
     assert output_of(start(command)).strip() == textwrap.dedent(shown).strip()

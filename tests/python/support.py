@@ -32,6 +32,8 @@ HYBRID = kvhaul.Model(
     ],
 )
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
 
 def noise(*shape, device="cpu"):
     return torch.randn(shape, device=device).half()

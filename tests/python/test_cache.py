@@ -15,8 +15,8 @@ def test_copies_go_by_selection_page_or_mapped_slot(device):
     first, last = Selection(tokens=3, pages=[0]), Selection(tokens=3, pages=[5])
     kvhaul.copy(source.pool, first, destination.pool, last)
     expected[:, :, 20:23] = source.rows[:, :, :3]
-    pages = Indices([1], pages=True)
-    kvhaul.copy(source.pool, pages, destination.pool, pages, first_layer=1, layers=1)
+    pages = Indices([1], by_page=True)
+    kvhaul.copy(source.pool, pages, destination.pool, pages, first_layer=1, layer_count=1)
     expected[:, 1, 4:8] = source.rows[:, 1, 4:8]
     ids, places = torch.tensor([1, 0], device=device), torch.tensor([13, 11], device=device)
     kvhaul.copy(source.pool, ids, destination.pool, Indices(ids, map=places), skipped=skipped)
@@ -35,10 +35,10 @@ def test_rows_are_converted_and_a_short_matrix_is_refused(device):
     assert cache.rows[1, 1, [9, 2, 3, 0]].equal(values.half())
 
     read = torch.zeros(4, HEADS * SIZE, device=device)
-    kvhaul.read_rows(cache.pool, "key", 0, Indices([2], pages=True), [read])
+    kvhaul.read_rows(cache.pool, "key", 0, Indices([2], by_page=True), [read])
     assert read.equal(cache.rows[0, 0, 8:12].flatten(1).float())
     with refused("each of the 8 slots"):
-        kvhaul.read_rows(cache.pool, "key", 0, Indices([2, 3], pages=True), [read])
+        kvhaul.read_rows(cache.pool, "key", 0, Indices([2, 3], by_page=True), [read])
     with refused("contiguous"):
         kvhaul.read_rows(cache.pool, "key", 0, [0, 1, 2, 3], [values.transpose(1, 2)])
 
@@ -92,5 +92,5 @@ def test_a_mirror_restores_a_request_to_other_pages(device):
         progress = mirror.reload([(snapshot, Selection(tokens=4, pages=[3]))])
         progress.wait_layer(1)
         assert cache.rows[:, :, 12:16].equal(saved)
-    assert progress.done and snapshot.selection.tokens == 4
+    assert progress.done and progress.error is None and snapshot.selection.tokens == 4
     cache.pool.close()

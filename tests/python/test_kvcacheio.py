@@ -4,7 +4,7 @@ import inspect
 
 import pytest
 import torch
-from support import noise
+from support import needs_gpu, noise
 
 from kvhaul import kvcacheio
 
@@ -54,13 +54,14 @@ NUMBERS = {
 class Half:
     """The keys or the values of one side. The page-major forms are those of a host tier."""
 
-    def __init__(self, form, device):
+    def __init__(self, form, device, pinned=False):
         self.form = form
         self.order = {"pf": "BPLHD", "ph": "BHPLD"}.get(form, "LBPHD")
         sizes = {"L": LAYERS, "B": PAGES, "P": PAGE_SIZE, "H": HEADS, "D": SIZE}
         self.stored = noise(*(sizes[name] for name in self.order))
         if device == "cuda":
-            self.stored = self.stored.pin_memory() if form in ("pf", "ph") else self.stored.cuda()
+            pinned = pinned or form in ("pf", "ph")
+            self.stored = self.stored.pin_memory() if pinned else self.stored.cuda()
         self.argument = self.stored[LAYER_ID] if form == "one" else self.stored
         if form == "lf":
             addresses = [layer.data_ptr() for layer in self.stored]
@@ -139,9 +140,23 @@ def test_bad_arguments_are_value_errors_that_change_nothing():
     assert destination.equal(before)
 
 
+@needs_gpu
+def test_a_graph_backs_up_to_pinned_layers_at_the_latest_indices():
+    source, destination = Half("lf", "cuda"), Half("lf", "cuda", pinned=True)
+    slots, graph = torch.tensor([0], device="cuda"), torch.cuda.CUDAGraph()
+    arguments = (source.argument, destination.argument, slots, slots, ITEM, LAYERS)
+    expected = destination.rows()
+    kvcacheio.transfer_kv_all_layer_mla(*arguments)
+    with torch.cuda.graph(graph):
+        kvcacheio.transfer_kv_all_layer_mla(*arguments)
+    slots.fill_(5)
+    graph.replay()
+    expected[:, [0, 5]] = source.rows()[:, [0, 5]]
+    assert destination.rows().equal(expected)
+
+
+@needs_gpu
 def test_a_bad_index_on_the_gpu_is_skipped_and_a_later_call_raises():
-    if not torch.cuda.is_available():
-        pytest.skip("no GPU")
     source, destination = noise(4, 8, device="cuda"), noise(4, 8, device="cuda")
     before, slots = destination.clone(), torch.tensor([0], device="cuda")
     kvcacheio.transfer_kv_per_layer_mla(source, destination, slots + 4, slots, 16)

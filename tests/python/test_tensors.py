@@ -147,3 +147,13 @@ def test_arrays_show_a_pools_own_memory_and_keep_it_open(device):
         pool.close()
     del rows
     pool.close()
+
+
+def test_the_strides_of_a_view_are_never_applied_twice():
+    layout = Layout.for_model(MODEL, page_size=HEADS, pages=2)
+    views = [noise(2, HEADS, HEADS, SIZE).transpose(1, 2) for _ in range(4)]
+    pool = Pool.wrap(layout, views)
+    with refused("the layout that the pool was made from"):
+        Pool.wrap(pool.layout, views)
+    assert Pool.wrap(layout, views).layout == pool.layout
+    assert Pool.wrap(pool.layout, pool.kv_buffers).layout == pool.layout

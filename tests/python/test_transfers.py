@@ -11,7 +11,7 @@ import time
 
 import pytest
 import torch
-from support import MODEL, PATIENCE, Cache, refused
+from support import MODEL, PATIENCE, Cache, needs_gpu, refused
 
 import kvhaul
 from kvhaul import Agent, Code, EventKind, Layout, Selection
@@ -86,19 +86,37 @@ def test_layers_land_as_they_are_published(device):
     assert pair.has_arrived()
 
 
-def test_a_send_comes_after_the_current_stream():
-    if not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    pair = Pair("cuda")
+@needs_gpu
+@pytest.mark.parametrize("named", [False, True])
+def test_a_send_comes_after_its_stream(named):
+    pair, stream = Pair("cuda"), torch.cuda.Stream()
     receive = pair.receive()
+    pair.source.rows.add_(0)  # A kernel's first launch would wait for the sleep.
     torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(stream):
         torch.cuda._sleep(1_000_000_000)
         pair.source.rows.add_(1)
-        pair.send()
+    with torch.cuda.stream(None if named else stream):
+        pair.send(after=stream if named else None)
+    assert not stream.query()
     receive.wait(PATIENCE)
     torch.cuda.synchronize()
     assert pair.has_arrived()
+
+
+@needs_gpu
+def test_a_graph_publishes_each_pass():
+    pair, graph = Pair("cuda"), torch.cuda.CUDAGraph()
+    publisher = pair.prefill.new_publisher(pair.source.pool)
+    with torch.cuda.graph(graph):
+        pair.source.rows.add_(1)
+        publisher.publish(1)
+    for key in ("first", "second"):
+        receive = pair.receive(key)
+        publisher.begin([(pair.send(key, Selection(tokens=7), streamed=True), SENT)])
+        graph.replay()
+        receive.wait(PATIENCE)
+        assert pair.has_arrived()
 
 
 def test_failures_are_exceptions_with_a_remedy():

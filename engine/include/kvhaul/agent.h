@@ -55,8 +55,9 @@ struct ConnectOptions {
 };
 
 struct SendOptions {
-  uint64_t attempt = 0;          // The same on all ranks of both sides. A retry takes a new one.
-  std::optional<Stream> after;   // Pages are read only after the work now queued on this stream.
+  uint64_t attempt = 0;  // The same on all ranks of both sides. A retry takes a new one.
+  // Pages are read after the work now queued on this stream. Without one, they are read at once.
+  std::optional<Stream> after;
   bool streamed = false;         // The selection has only `tokens` and `prefix`; see Publisher.
   std::string attachment;        // Up to 1 MiB that arrives with the completion.
   bool late_attachment = false;  // Receives end only after Transfer::SetAttachment.
@@ -67,7 +68,8 @@ struct SendOptions {
 
 struct ReceiveOptions {
   uint64_t attempt = 0;
-  std::optional<Stream> after;  // Pages are written only after the work now queued on this stream.
+  // Pages are written after the work now queued on this stream. Without one, they must be idle.
+  std::optional<Stream> after;
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
 };
 

@@ -21,7 +21,7 @@ namespace kvhaul {
 // on the host. One on the GPU is read by the kernel, in stream order, which skips a bad id.
 struct Indices {
   std::span<const int64_t> ids;
-  bool pages = false;  // Each id names a whole page.
+  bool by_page = false;  // Each id names a whole page.
   // If not empty, the ids are logical, and slot s lies at map[s]. In the same memory as `ids`.
   std::span<const int64_t> map;
 };
@@ -36,8 +36,8 @@ struct CopyOptions {
   Stream stream = nullptr;
   // By default all groups, or with Indices those of attention unless a pool has only state.
   std::vector<std::string> groups;
-  int first_layer = 0;        // A global layer id.
-  std::optional<int> layers;  // How many; by default all the rest.
+  int first_layer = 0;             // A global layer id.
+  std::optional<int> layer_count;  // By default all the rest.
   CopyMethod method = CopyMethod::kAuto;
   int block_quota = 0;  // The most thread blocks to use. 0 takes what fills the memory or the bus.
   // Required with tables on the GPU: a word of device or pinned memory. The kernel sets it to 1 if

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ class Progress {
   // Later work on the stream waits until this layer and all before it are copied. Does not block,
   // and cannot be captured in a graph.
   Status WaitLayer(int layer, Stream stream) const;
-  bool done() const;  // Also after an error, which Wait gives.
+  std::optional<Status> Poll() const;  // The result, or nothing while the copy runs.
   Status Wait() const;
 
  private:
@@ -34,7 +35,7 @@ class Progress {
 class Snapshot {
  public:
   const Selection& selection() const;  // Where it lies in the mirror's host pool.
-  const Progress& backup() const;      // Once that is done, its device slots may be reused.
+  const Progress& backup() const;      // Once that has ended OK, its slots may be reused.
 
  private:
   friend class Mirror;

@@ -139,6 +139,38 @@ TEST_P(Streaming, ChunksBringTheirOwnPagesAndTheStateComesLast) {
   EXPECT_TRUE(decode.Gained(with_prefix));
 }
 
+TEST_P(Streaming, AChunkLandsBeforeTheNextIsComputed) {
+  Instance prefill = Make();
+  Instance decode = Make();
+  Engine engine(prefill[0]);
+  const Transfer send = engine.Send(kRequest);
+  const Transfer receive = decode->Receive(prefill[0], kRequest);
+  engine.RunPass(send, kRequest, 41);
+  EXPECT_TRUE(Eventually([&] { return decode->cache->HasBegunToArrive(kRequest); }));
+  engine.RunPass(send, kRequest, kRequest.tokens);
+  EXPECT_THAT(Ends({receive, send}), Each(IsOk()));
+  EXPECT_TRUE(decode.Gained(kRequest));
+}
+
+TEST_P(Streaming, OneCallPublishesAWholeBatch) {
+  Instance prefill = Make();
+  Instance decode = Make({.page_size = 64});
+  Engine engine(prefill[0]);
+  std::vector<Publisher::Entry> batch;
+  std::vector<Transfer> receives;
+  const std::array requests = {kRequest, Request{2, 1}, Request{3, 30}};
+  for (const Request& request : requests) {
+    batch.push_back(engine.Entry(engine.Send(request), request, request.tokens));
+    receives.push_back(decode->Receive(prefill[0], request));
+    decode->cache->Expect(request);
+  }
+  prefill->cache->Store();
+  ASSERT_THAT(engine.publisher().Begin(batch), IsOk());
+  ASSERT_THAT(engine.publisher().Publish(kLayers - 1), IsOk());
+  EXPECT_THAT(Ends(receives), Each(IsOk()));
+  EXPECT_TRUE(decode.IsUnchanged());
+}
+
 TEST_P(Streaming, ALayerIsWholeOnlyWhenEverySourceHasGivenIt) {
   Instance prefill = Make({.tp = 2});
   Instance decode = Make();
@@ -201,11 +233,18 @@ TEST(Publishing, RefusesWhatWouldMisplaceBytes) {
               Is(Code::kInvalidArgument, "twice"));
   EXPECT_THAT(engine.publisher().Publish(kLayers), Is(Code::kInvalidArgument, "layer 4"));
   EXPECT_THAT(send.WaitLayer(0), Is(Code::kInvalidArgument, "for a receive"));
+  for (const Selection& early :
+       {Selection{.tokens = 1, .pages = {0}}, Selection{.tokens = 1, .state_slot = 0},
+        Selection{.tokens = 1, .group_pages = {{"full", {0}}}}}) {
+    EXPECT_THAT(
+        prefill->agent.Send("early", prefill->cache->pool(), early, {.streamed = true}).status(),
+        Is(Code::kInvalidArgument, "Publisher::Begin"));
+  }
 }
 
-// One Publish readies them all at once, with the small one last.
-// Publishes three large requests and then a small one. Each ended somewhere within its interval.
 using Interval = std::pair<Clock::time_point, Clock::time_point>;
+
+// Publishes three large requests and then a small one. Each ended somewhere within its interval.
 std::vector<Interval> EndsOfAMixedBatch() {
   Agent prefill = *Agent::Create({.path = Path::kStaged, .threads = 1});
   Agent decode = *Agent::Create({.path = Path::kStaged, .threads = 1});
@@ -220,7 +259,8 @@ std::vector<Interval> EndsOfAMixedBatch() {
   for (int32_t page = 0; page < 4; ++page) {
     const Selection pages{.tokens = page < 3 ? 1024 : 1, .pages = {page}};
     const std::string key = std::to_string(page);
-    batch.push_back({*prefill.Send(key, source, pages, {.streamed = true}), pages});
+    batch.push_back(
+        {*prefill.Send(key, source, {.tokens = pages.tokens}, {.streamed = true}), pages});
     const Clock::time_point before = Clock::now();
     receives.push_back(*decode.Receive(peer, key, destination, pages));
     intervals.emplace_back(before, Clock::now());

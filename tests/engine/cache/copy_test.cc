@@ -45,8 +45,8 @@ Status Interpret(const engine::PoolBody& from, const Indices& from_slots,
       InterpretLaunches({&job.box, 1}, job.lookups);
     }
   };
-  const auto jobs =
-      all->InLayers({options.first_layer, options.first_layer + options.layers.value_or(kLayers)});
+  const auto jobs = all->InLayers(
+      {options.first_layer, options.first_layer + options.layer_count.value_or(kLayers)});
   if (&from != &to) {
     run(jobs);
     return {};
@@ -169,7 +169,7 @@ class CopyTest : public testing::TestWithParam<Setting> {
 
     EXPECT_FALSE(*CopySlots(from.pool, {source.ids, source.pages, source.map}, to.pool,
                             {destination.ids, destination.pages, destination.map},
-                            {.first_layer = first, .layers = layers}));
+                            {.first_layer = first, .layer_count = layers}));
     to.image.Take(from.image, "full", source.slots, destination.slots, first,
                   first + layers.value_or(kLayers));
     EXPECT_TRUE(from.IsAsExpected());
@@ -273,12 +273,13 @@ TEST(Copy, RefusesABadCallAndChangesNothing) {
   refused({1}, {1}, {.groups = {"draft"}}, "no group \"draft\"");
   refused({1}, {1}, {.first_layer = 4}, "layer 4 is not among the model's 4");
   refused({1}, {1}, {.first_layer = -1}, "layer -1");
-  refused({1}, {1}, {.first_layer = 2, .layers = 3}, "3 layers from layer 2");
-  refused({1}, {1}, {.layers = -1}, "-1 layers");
+  refused({1}, {1}, {.first_layer = 2, .layer_count = 3}, "3 layers from layer 2");
+  refused({1}, {1}, {.layer_count = -1}, "-1 layers");
   refused({1}, {1}, {.block_quota = -1}, "block_quota");
   const Shadow stage(*Layout::ForModel(TinyHybrid(), {.pp = 2, .rank = 1}), kHost, 3);
-  EXPECT_THAT(Copy(from.pool, Indices{}, stage.pool, Indices{}, {.first_layer = 1, .layers = 1}),
-              Is(Code::kInvalidArgument, "layer 1 is not among the pool's, which are 2 to 3"));
+  EXPECT_THAT(
+      Copy(from.pool, Indices{}, stage.pool, Indices{}, {.first_layer = 1, .layer_count = 1}),
+      Is(Code::kInvalidArgument, "layer 1 is not among the pool's, which are 2 to 3"));
   EXPECT_TRUE(to.IsAsExpected());
 }
 
@@ -291,7 +292,7 @@ TEST(Copy, ShiftsARequestWithinItsPoolAndTakesSomeGroupsOrLayers) {
   EXPECT_TRUE(pool.IsAsExpected());
 
   EXPECT_THAT(Copy(pool.pool, {.state_slot = 0}, pool.pool, {.state_slot = 1},
-                   {.groups = {"state"}, .first_layer = 2, .layers = 1}),
+                   {.groups = {"state"}, .first_layer = 2, .layer_count = 1}),
               IsOk());
   pool.image.Take(pool.image, "state", Ids{0}, Ids{1}, 2, 3);
   EXPECT_TRUE(pool.IsAsExpected());

@@ -208,7 +208,7 @@ void CheckHiSparse(bool on_gpu) {
   const Table<int32_t> skipped({0}, on_gpu);
   EXPECT_THAT(
       Copy(both.pool, Indices{rows.span()}, buffer.pool, {.ids = logical.span(), .map = map.span()},
-           {.groups = {"full"}, .first_layer = 1, .layers = 1, .skipped = skipped.data()}),
+           {.groups = {"full"}, .first_layer = 1, .layer_count = 1, .skipped = skipped.data()}),
       IsOk());
   buffer.image.Take(both.image, "full", host_slots, Ids{3, 0, 1}, 1, 2);
   EXPECT_TRUE(buffer.IsAsExpected());

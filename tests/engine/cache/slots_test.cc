@@ -213,7 +213,7 @@ TEST_P(PoolTest, AMirrorOfAnyFormatRestoresABatchToOtherSlots) {
     const Progress reload = *mirror.Reload(batch);
     EXPECT_THAT(reload.WaitLayer(4, nullptr), Is(Code::kInvalidArgument, "layer 4"));
     EXPECT_THAT(reload.Wait(), IsOk());
-    EXPECT_TRUE(reload.done());
+    EXPECT_THAT(reload.Poll(), testing::Optional(IsOk()));
 
     const Image before = device.image;
     Image host = ImageOf(mirror.host()).Zeroed();
@@ -300,11 +300,11 @@ TEST(CudaMirror, KeepsTheOrderOfStreamsWithoutBlocking) {
   for (int layer = 0; layer < layout.layers; ++layer) {
     EXPECT_THAT(reload.WaitLayer(layer, streams[1]), IsOk());
     EXPECT_THAT(Copy(device.pool, to, seen.pool, to,
-                     {.stream = streams[1], .first_layer = layer, .layers = 1}),
+                     {.stream = streams[1], .first_layer = layer, .layer_count = 1}),
                 IsOk());
   }
   std::this_thread::sleep_for(kGlance);
-  EXPECT_FALSE(reload.done());
+  EXPECT_EQ(reload.Poll(), std::nullopt);
   EXPECT_EQ(mirror.available("full"), 2);
   release.set_value();
 

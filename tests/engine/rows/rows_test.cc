@@ -379,11 +379,11 @@ class Marker {
 TEST_P(RowsTest, TakesPagesAndALogicalMap) {
   Marker marker(GetParam());
   const Slots map = {9, 8, 7, 6, 19, 0, 11, 3};
-  ASSERT_TRUE(Worked(marker.Write({Slots{4, 1}, /*pages=*/true})));
+  ASSERT_TRUE(Worked(marker.Write({Slots{4, 1}, /*by_page=*/true})));
   EXPECT_TRUE(marker.Marked({16, 17, 18, 19, 4, 5, 6, 7}));
   ASSERT_TRUE(Worked(marker.Write({.ids = Slots{6, 0}, .map = map})));
   EXPECT_TRUE(marker.Marked({11, 9}));
-  ASSERT_TRUE(Worked(marker.Write({Slots{1}, /*pages=*/true, map})));
+  ASSERT_TRUE(Worked(marker.Write({Slots{1}, /*by_page=*/true, map})));
   EXPECT_TRUE(marker.Marked({19, 0, 11, 3}));
 }
 
@@ -400,7 +400,7 @@ TEST_P(RowsTest, ABadIdOnTheHostChangesNothing) {
   Marker marker(GetParam());
   EXPECT_TRUE(Refused(marker.Write({Slots{1, 20}}), "slot id 20 at index 1 is out of range"));
   EXPECT_TRUE(Refused(marker.Write({Slots{1, -1}}), "slot id -1"));
-  EXPECT_TRUE(Refused(marker.Write({Slots{1, 5}, /*pages=*/true}), "page id 5"));
+  EXPECT_TRUE(Refused(marker.Write({Slots{1, 5}, /*by_page=*/true}), "page id 5"));
   EXPECT_TRUE(Refused(marker.Write({.ids = Slots{0, 1}, .map = Slots{3, 20}}), "mapped slot"));
   EXPECT_TRUE(marker.Marked({}));
 }
@@ -505,7 +505,7 @@ TEST_F(CudaRowsTest, FollowsIdsOnTheGpuAndSkipsBadOnes) {
   Array ids(Slots{1, 0, 3, 2}, /*on_gpu=*/true);
   Array map(Slots{9, 19, 4, 12}, /*on_gpu=*/true);
   ASSERT_TRUE(Worked(marker.Write({.ids = ids.span(), .map = map.span()}, options)));
-  ASSERT_TRUE(Worked(marker.Write({ids.span().first(1), /*pages=*/true}, options)));
+  ASSERT_TRUE(Worked(marker.Write({ids.span().first(1), /*by_page=*/true}, options)));
   marker.rig.Want("key", 0, 19, Bytes(16, 1));
   marker.rig.Want("key", 0, 9, Bytes(16, 2));
   marker.rig.Want("key", 0, 12, Bytes(16, 3));
