@@ -14,11 +14,12 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address, co
   auto self = std::make_unique<HttpServer>();
   httplib::Server& server = *self->server_;
   for (const auto& [path, render] : pages) {
-    server.Get(path, [render](const httplib::Request& /*request*/, httplib::Response& response) {
-      const Page page = render();
-      response.status = page.status;
-      response.set_content(page.body, page.content_type);
-    });
+    server.Get(path,
+               [render = render](const httplib::Request& /*request*/, httplib::Response& response) {
+                 const Page page = render();
+                 response.status = page.status;
+                 response.set_content(page.body, page.content_type);
+               });
   }
   server.set_payload_max_length(0);
   // Stopping waits for each open connection.
