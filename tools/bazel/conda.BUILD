@@ -9,6 +9,7 @@ cc_library(
     hdrs = glob(["include/absl/**"]),
     includes = ["include"],
     linkopts = ABSL_LIBS,  # --as-needed keeps only those in use.
+    deps = ["@kvhaul//tools/sanitizers:precompiled"],
 )
 
 cc_library(
@@ -54,6 +55,7 @@ cc_library(
         "-lgmock",
         "-lgtest",
     ],
+    deps = ["@kvhaul//tools/sanitizers:precompiled"],
 )
 
 cc_library(
@@ -192,7 +194,7 @@ filegroup(name = "empty")
 cc_toolchain(
     name = "cc",
     all_files = ":empty",
-    compiler_files = ":empty",
+    compiler_files = "@kvhaul//tools/sanitizers:precompiled.h",
     dwp_files = ":empty",
     linker_files = ":empty",
     objcopy_files = ":empty",

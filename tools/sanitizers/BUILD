@@ -1,3 +1,7 @@
+load(":precompile.bzl", "precompiled_header")
+
+exports_files(["precompiled.h"])
+
 config_setting(
     name = "on",
     define_values = {"sanitizer": "true"},
@@ -8,4 +12,13 @@ sh_binary(
     name = "with_tsan_options",
     srcs = ["with_tsan_options.sh"],
     data = ["tsan_suppressions.txt"],
+)
+
+precompiled_header(
+    name = "precompiled",
+    src = select({
+        ":on": "common_headers.h",
+        "//conditions:default": None,
+    }),
+    visibility = ["@conda//:__pkg__"],
 )
