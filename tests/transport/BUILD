@@ -10,3 +10,17 @@ cc_test(
         "@conda//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "network_test",
+    size = "small",
+    srcs = ["network_test.cc"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [
+        "//transport",
+        "@conda//:gtest_main",
+    ],
+)

@@ -76,8 +76,10 @@ void Endpoint::Dial(const Address& address) {
         .sockaddr = {address.get(), address.length()}});
 }
 
-void Endpoint::Accept(ucp_conn_request_h request) {
+bool Endpoint::Accept(ucp_conn_request_h request) {
+  if (state_ != State::kNew) return false;
   Open({.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request});
+  return true;
 }
 
 void Endpoint::Open(ucp_ep_params_t params) {

@@ -67,7 +67,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
 
   // Messages sent before either of these are kept until then.
   void Dial(const Address& address);
-  void Accept(ucp_conn_request_h request);
+  bool Accept(ucp_conn_request_h request);  // False, leaving the request alone, if it was closed.
   Fabric fabric() const;
   // Lets the peer send long messages, and opens a shortcut to it if both ends have called this.
   void Trust();

@@ -81,13 +81,10 @@ absl::Status Worker::Open(const Address& listen) {
       .sockaddr = {listen.get(), listen.length()},
       .conn_handler = {[](ucp_conn_request_h request, void* self) {
                          auto& worker = *static_cast<Worker*>(self);
-                         if (worker.stopping_) {
-                           ucp_listener_reject(worker.listener_, request);
-                           return;
-                         }
                          auto endpoint = std::make_shared<Endpoint>(worker);
-                         worker.acceptor_(endpoint);
-                         endpoint->Accept(request);
+                         if (!worker.stopping_) worker.acceptor_(endpoint);
+                         if (worker.stopping_ || !endpoint->Accept(request))
+                           ucp_listener_reject(worker.listener_, request);
                        },
                        this}};
   const std::string cannot_listen = absl::StrCat("cannot listen on ", listen.name().ToString());
