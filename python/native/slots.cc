@@ -165,7 +165,7 @@ void BindMirror(nb::module_& module) {
           [](const Self& self, const Selection& from, const StreamHint& after,
              const std::vector<std::string>& groups) {
             const auto mirror = self.Share();
-            const Stream stream = StreamOf(after);
+            Stream stream = StreamOf(after);
             return Unlocked([&] { return mirror->Backup(from, stream, groups); });
           },
           "selection"_a, nb::kw_only(), "after"_a = nb::none(), "groups"_a = nb::tuple())
@@ -174,7 +174,7 @@ void BindMirror(nb::module_& module) {
           [](const Self& self, const ReloadHint& batch, const StreamHint& after) {
             const auto entries = LoadBatch<Mirror::Entry, Snapshot>(batch);
             const auto mirror = self.Share();
-            const Stream stream = StreamOf(after);
+            Stream stream = StreamOf(after);
             return Unlocked([&] { return mirror->Reload(entries, stream); });
           },
           "batch"_a, nb::kw_only(), "after"_a = nb::none(), "Loads the whole batch layer by layer.")

@@ -8,18 +8,18 @@ namespace {
 using enum nb::dlpack::dtype_code;
 
 struct KnownType {
-  nb::dlpack::dtype_code code;
   int bytes;
+  nb::dlpack::dtype_code code;
   DType dtype;
 };
 
-constexpr KnownType kKnownTypes[] = {{UInt, 1, DType::kUint8},
-                                     {Float4_E2M1FN, 1, DType::kFp4x2},
-                                     {Float8_E4M3FN, 1, DType::kFp8E4m3},
-                                     {Float8_E5M2, 1, DType::kFp8E5m2},
-                                     {Float, 2, DType::kFp16},
-                                     {Bfloat, 2, DType::kBf16},
-                                     {Float, 4, DType::kFp32}};
+constexpr KnownType kKnownTypes[] = {{1, UInt, DType::kUint8},
+                                     {1, Float4_E2M1FN, DType::kFp4x2},
+                                     {1, Float8_E4M3FN, DType::kFp8E4m3},
+                                     {1, Float8_E5M2, DType::kFp8E5m2},
+                                     {2, Float, DType::kFp16},
+                                     {2, Bfloat, DType::kBf16},
+                                     {4, Float, DType::kFp32}};
 
 }  // namespace
 
@@ -53,7 +53,7 @@ bool Tensor::is_float() const {
 }
 
 std::optional<DType> Tensor::dtype() const {
-  for (const auto& [code, bytes, dtype] : kKnownTypes) {
+  for (const auto& [bytes, code, dtype] : kKnownTypes) {
     if (array_.dtype().code == static_cast<uint8_t>(code) && item_size() == bytes) return dtype;
   }
   return std::nullopt;

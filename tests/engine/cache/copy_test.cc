@@ -150,7 +150,7 @@ class CopyTest : public testing::TestWithParam<Setting> {
     return skipped.front() != 0;
   }
 
-  void CheckRandomCopy(uint64_t seed, bool within) {
+  static void CheckRandomCopy(uint64_t seed, bool within) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
     const Model model = RandomModel(dice);
