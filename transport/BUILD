@@ -12,10 +12,12 @@ cc_library(
     name = "transport",
     srcs = [
         "connection.cc",
+        "loans.cc",
         "network.cc",
     ],
     hdrs = [
         "connection.h",
+        "loans.h",
         "network.h",
     ],
     deps = [

@@ -13,12 +13,6 @@
 namespace kvhaul::transport {
 namespace {
 
-// The kinds of frame. The numbers are part of the protocol.
-constexpr uint32_t kMessage = 0;
-constexpr uint32_t kLanes = 1;
-constexpr uint32_t kNcclId = 2;
-constexpr uint32_t kNcclChunk = 3;
-
 constexpr size_t kMaxLanes = 64;
 constexpr size_t kTicketBytes = 16;
 
@@ -89,7 +83,9 @@ void Connection::Admit() {
   if (dialled_ && lane_ports_.empty()) return Lose(BadFrame());
   admitted_ = true;
   control_->Trust();
-  if (!dialled_) OfferLanes();
+  if (!dialled_) return OfferLanes();
+  if (offered_ring_ != nullptr && fabric().shared_memory)
+    borrower_ = Borrower::Open(*control_, *offered_ring_);
 }
 
 void Connection::OfferLanes() {
@@ -99,7 +95,11 @@ void Connection::OfferLanes() {
   wire::Lanes lanes;
   lanes.set_ticket(ticket_);
   for (const std::unique_ptr<Worker>& lane : network_.lanes_) lanes.add_ports(lane->port());
-  control_->Send(kLanes, lanes.SerializeAsString());
+  if (network_.ring_ != nullptr && fabric().shared_memory) {
+    lender_ = std::make_unique<Lender>(*control_, *network_.ring_);
+    lender_->Describe(*lanes.mutable_ring());
+  }
+  control_->Send(wire::LANES, lanes.SerializeAsString());
 }
 
 void Connection::AdoptLane(const std::shared_ptr<Endpoint>& lane) {
@@ -126,13 +126,13 @@ void Connection::DialLanes() {
       });
     };
     lane->worker().Post([lane, address, ticket = ticket_] {
-      lane->Send(kLanes, ticket);
+      lane->Send(wire::LANES, ticket);
       lane->Dial(address);
     });
   }
 }
 
-void Connection::Send(std::string message) { control_->Send(kMessage, std::move(message)); }
+void Connection::Send(std::string message) { control_->Send(wire::MESSAGE, std::move(message)); }
 
 void Connection::SendChunk(uint64_t id, const Buffer& from, Carrier carrier, Completion done) {
   done = OnLoop(std::move(done));
@@ -141,13 +141,20 @@ void Connection::SendChunk(uint64_t id, const Buffer& from, Carrier carrier, Com
         [id, from](Endpoint& lane, Completion sent) { lane.SendChunk(id, from, std::move(sent)); },
         std::move(done));
   }
+  if (carrier == Carrier::kLoan) {
+    return lender_ == nullptr ? done(BadFrame()) : lender_->Lend(id, from.region, std::move(done));
+  }
   if (nccl_ == nullptr) return done(BadFrame());
   wire::NcclChunk next;
   next.set_id(id);
   next.set_bytes(from.region.length);
-  control_->Send(kNcclChunk, next.SerializeAsString());
+  control_->Send(wire::NCCL_CHUNK, next.SerializeAsString());
   if (next.bytes() == 0) return done(0);
   nccl_->Move(from.region, std::move(done));
+}
+
+void Connection::Borrow(uint64_t id, size_t bytes, Arrival arrival) {
+  borrower_->Expect(id, bytes, OnLoop(std::move(arrival)));
 }
 
 void Connection::ExpectChunk(uint64_t id, const Buffer& to, Carrier carrier, Completion done) {
@@ -171,26 +178,33 @@ void Connection::Read(ReadBatch batch, Completion done) {
 absl::Status Connection::StartNccl() {
   if (nccl_ != nullptr) return absl::OkStatus();
   KVHAUL_ASSIGN_OR_RETURN(const std::string id, NcclPipe::NewId());
-  control_->Send(kNcclId, id);
+  control_->Send(wire::NCCL_ID, id);
   nccl_ = std::make_unique<NcclPipe>(id, NcclPipe::End::kReceiving, *network_.gpu_);
   return absl::OkStatus();
 }
 
 absl::Status Connection::OnFrame(uint32_t kind, const std::string& body) {
-  if (kind == kMessage) {
+  if (kind == wire::MESSAGE) {
     if (handlers_.message) handlers_.message(body);
     return absl::OkStatus();
   }
-  if (wire::Lanes lanes; kind == kLanes && dialled_ && !admitted_ && lanes.ParseFromString(body)) {
-    ticket_ = lanes.ticket();
-    lane_ports_.assign(lanes.ports().begin(), lanes.ports().end());
-    return absl::OkStatus();
-  }
-  if (kind == kNcclId && admitted_ && !dialled_ && nccl_ == nullptr && network_.gpu_) {
+  if (kind == wire::LANES && dialled_ && !admitted_) return OnLanes(body);
+  if (kind == wire::LOAN && admitted_ && can_borrow()) return borrower_->OnLoan(body);
+  if (kind == wire::LOAN_RETURNED && lender_ != nullptr) return lender_->OnReturn(body);
+  if (kind == wire::NCCL_ID && admitted_ && !dialled_ && nccl_ == nullptr && network_.gpu_) {
     nccl_ = std::make_unique<NcclPipe>(body, NcclPipe::End::kSending, *network_.gpu_);
     return absl::OkStatus();
   }
-  return kind == kNcclChunk && dialled_ && nccl_ != nullptr ? OnNcclChunk(body) : BadFrame();
+  return kind == wire::NCCL_CHUNK && dialled_ && nccl_ != nullptr ? OnNcclChunk(body) : BadFrame();
+}
+
+absl::Status Connection::OnLanes(const std::string& body) {
+  wire::Lanes lanes;
+  if (!lanes.ParseFromString(body)) return BadFrame();
+  ticket_ = lanes.ticket();
+  lane_ports_.assign(lanes.ports().begin(), lanes.ports().end());
+  if (lanes.has_ring()) offered_ring_ = std::make_unique<wire::SharedRing>(lanes.ring());
+  return absl::OkStatus();
 }
 
 // A chunk of a cancelled transfer is received like any other, since NCCL cannot skip one.
@@ -219,8 +233,9 @@ void Connection::OnLane(LaneWork work, Completion done) {
 }
 
 // The result may be called on any thread. `done` is both run and destroyed on the loop.
-Completion Connection::OnLoop(Completion done) const {
-  return [&network = network_, done = std::move(done)](absl::StatusOr<size_t> result) mutable {
+template <typename Result>
+absl::AnyInvocable<void(Result)> Connection::OnLoop(absl::AnyInvocable<void(Result)> done) const {
+  return [&network = network_, done = std::move(done)](Result result) mutable {
     network.Post([done = std::move(done), result = std::move(result)]() mutable {
       done(std::move(result));
     });

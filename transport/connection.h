@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "transport/loans.h"
 #include "transport/nccl/pipe.h"
 #include "transport/ucx/endpoint.h"
 
@@ -20,7 +21,7 @@ class Network;
 // network's loop. Destroying it hangs up; completions still run, once their buffers are safe.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  enum class Carrier : uint8_t { kUcx, kNccl };
+  enum class Carrier : uint8_t { kUcx, kNccl, kLoan };
 
   struct Handlers {
     absl::AnyInvocable<void(std::string_view)> message;
@@ -42,7 +43,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // 0.
   void SendChunk(uint64_t id, const Buffer& from, Carrier carrier, Completion done);
 
-  // On the end that dialled.
+  // On the end that dialled. Chunks that are lent need `can_borrow`, and are expected by Borrow.
+  bool can_borrow() const { return borrower_ != nullptr; }
+  void Borrow(uint64_t id, size_t bytes, Arrival arrival);
   void ExpectChunk(uint64_t id, const Buffer& to, Carrier carrier, Completion done);
   void Read(ReadBatch batch, Completion done);
 
@@ -61,12 +64,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   using LaneWork = absl::AnyInvocable<void(Endpoint&, Completion)>;
 
   absl::Status OnFrame(uint32_t kind, const std::string& body);
+  absl::Status OnLanes(const std::string& body);
   absl::Status OnNcclChunk(const std::string& body);
   absl::Status StartNccl();
   void OfferLanes();
   void DialLanes();
   void OnLane(LaneWork work, Completion done);
-  Completion OnLoop(Completion done) const;
+  template <typename Result>
+  absl::AnyInvocable<void(Result)> OnLoop(absl::AnyInvocable<void(Result)> done) const;
   void Lose(absl::Status cause);
 
   Network& network_;
@@ -76,11 +81,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool admitted_ = false;
   std::string ticket_;
   std::vector<uint32_t> lane_ports_;
+  std::unique_ptr<wire::SharedRing> offered_ring_;  // Not opened before the peer is admitted.
   std::vector<std::shared_ptr<Endpoint>> lanes_;
   size_t next_lane_ = 0;
   std::vector<std::pair<LaneWork, Completion>> awaiting_lane_;
   std::shared_ptr<Landings> landings_ = std::make_shared<Landings>();
   std::unique_ptr<NcclPipe> nccl_;
+  std::unique_ptr<Lender> lender_;
+  std::unique_ptr<Borrower> borrower_;
 };
 
 }  // namespace kvhaul::transport

@@ -31,7 +31,8 @@ void Network::Stop() {
   for (const std::unique_ptr<Worker>& lane : lanes_) lane->Stop();
 }
 
-void Network::Start(Acceptor acceptor, Worker::Poller poller) {
+void Network::Start(Acceptor acceptor, Worker::Poller poller, const Allocation* ring) {
+  ring_ = ring;
   acceptor_ = std::move(acceptor);
   for (const std::unique_ptr<Worker>& lane : lanes_) {
     lane->Start(

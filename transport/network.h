@@ -24,7 +24,8 @@ class Network {
   explicit Network(const Address& listen) : address_(listen) {}
   ~Network() { Stop(); }
 
-  void Start(Acceptor acceptor, Worker::Poller poller);
+  // Chunks that lie in `ring`, which is in a file, can be lent to peers on this machine.
+  void Start(Acceptor acceptor, Worker::Poller poller, const Allocation* ring = nullptr);
   // Hangs up, and returns when all its threads have ended.
   void Stop();
 
@@ -48,6 +49,7 @@ class Network {
   Address address_;
   std::shared_ptr<UcxContext> context_;
   std::optional<int> gpu_;
+  const Allocation* ring_ = nullptr;
   Acceptor acceptor_;
   std::map<std::string, std::weak_ptr<Connection>> by_ticket_;
   std::unique_ptr<Worker> control_;

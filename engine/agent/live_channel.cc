@@ -13,6 +13,7 @@ using transport::Connection;
 using transport::Region;
 
 Connection::Carrier CarrierOf(const Chunk& chunk) {
+  if (chunk.wire == Wire::kSharedRing) return Connection::Carrier::kLoan;
   return chunk.wire == Wire::kNccl ? Connection::Carrier::kNccl : Connection::Carrier::kUcx;
 }
 
@@ -78,7 +79,8 @@ void LiveChannel::SetListener(Listener& listener) {
 
 Medium LiveChannel::medium() const {
   const transport::Fabric fabric = connection_->fabric();
-  Medium medium{.cuda_ipc = fabric.cuda_ipc && io_.ucx_reaches_gpu()};
+  Medium medium{.cuda_ipc = fabric.cuda_ipc && io_.ucx_reaches_gpu(),
+                .shared_ring = connection_->can_borrow()};
   if (fabric.rdma) medium.host_wire = Wire::kRdma;
   if (fabric.shared_memory) medium.host_wire = Wire::kSharedMemory;
   return medium;
@@ -96,10 +98,25 @@ void LiveChannel::SendChunk(const Chunk& chunk, Done done) {
                          WithoutCount("send chunk", chunk.bytes, std::move(done)));
 }
 
-void LiveChannel::ExpectChunk(const Chunk& chunk,
-                              absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) {
-  connection_->ExpectChunk(chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
-                           io_.Counted("await chunk", chunk.bytes, std::move(done)));
+void LiveChannel::ExpectChunk(const Chunk& chunk, Arrived done) {
+  done = io_.Counted("await chunk", chunk.bytes, std::move(done));
+  if (chunk.wire == Wire::kSharedRing) return Borrow(chunk, std::move(done));
+  connection_->ExpectChunk(
+      chunk.id, io_.WireSlot(chunk), CarrierOf(chunk),
+      [chunk, done = std::move(done)](const absl::StatusOr<size_t>& bytes) mutable {
+        if (!bytes.ok()) return done(bytes.status());
+        done(*bytes == 0 ? chunk.Empty() : chunk);
+      });
+}
+
+void LiveChannel::Borrow(Chunk chunk, Arrived done) {
+  connection_->Borrow(
+      chunk.id, chunk.bytes,
+      [chunk, done = std::move(done)](const absl::StatusOr<transport::Borrowed>& slot) mutable {
+        if (!slot.ok()) return done(slot.status());
+        chunk.borrowed = *slot;
+        done(chunk.borrowed == nullptr ? chunk.Empty() : chunk);
+      });
 }
 
 void LiveChannel::Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,

@@ -19,12 +19,12 @@ class LiveChannel final : public Channel {
   Medium medium() const override;
   void Post(std::string envelope) override { connection_->Send(std::move(envelope)); }
   void SendChunk(const Chunk& chunk, Done done) override;
-  void ExpectChunk(const Chunk& chunk,
-                   absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) override;
+  void ExpectChunk(const Chunk& chunk, Arrived done) override;
   void Read(const std::vector<kernels::Box>& boxes, const wire::Access& from, const LocalPool& to,
             Done done) override;
 
  private:
+  void Borrow(Chunk chunk, Arrived done);
   transport::Completion WithoutCount(const char* name, int64_t size, Done done);
 
   LiveIo& io_;

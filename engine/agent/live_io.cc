@@ -75,6 +75,7 @@ transport::Buffer LiveIo::WireSlot(const Chunk& chunk) const {
 }
 
 uintptr_t LiveIo::KernelSlot(const Chunk& chunk) const {
+  if (chunk.borrowed != nullptr) return reinterpret_cast<uintptr_t>(chunk.borrowed.get());
   return (chunk.memory == Memory::kDevice ? gpu_->ring() : *host_ring_).Slot(chunk).region.address;
 }
 

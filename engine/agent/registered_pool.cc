@@ -38,7 +38,7 @@ RegisteredPool::RegisteredPool(uint64_t id, std::string name, const PoolMemory& 
 
   const std::string forced = absl::StrCat("one side is forced to the ", NameOf(path), " path");
   if (path == Path::kAuto || path == Path::kMapped) {
-    const bool in_file = backing.allocation != nullptr && backing.allocation->file().valid();
+    const bool in_file = backing.allocation != nullptr && backing.allocation->in_file();
     sharing = std::make_unique<transport::Export>(backing.Regions(),
                                                   in_file ? backing.allocation.get() : nullptr);
     access.set_sharing(sharing->Describe());

@@ -33,7 +33,7 @@ absl::StatusOr<std::shared_ptr<Runtime>> Runtime::Create(const AgentOptions& opt
       [&self](std::shared_ptr<transport::Connection> connection) {
         if (self.node_ != nullptr) self.node_->Accept(self.io_->Wrap(std::move(connection)));
       },
-      [&self] { return self.Turn(); });
+      [&self] { return self.Turn(); }, &self.io_->host_ring().memory());
   return runtime;
 }
 

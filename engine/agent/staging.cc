@@ -15,7 +15,7 @@ using transport::Registration;
 
 absl::StatusOr<std::unique_ptr<Ring>> Ring::OnHost(std::shared_ptr<transport::UcxContext> context) {
   auto ring = std::make_unique<Ring>();
-  KVHAUL_ASSIGN_OR_RETURN(ring->memory_, Allocation::Private(kRingBytes));
+  KVHAUL_ASSIGN_OR_RETURN(ring->memory_, Allocation::InFile("kvhaul-staging", kRingBytes));
   KVHAUL_ASSIGN_OR_RETURN(ring->registration_,
                           Registration::Create(std::move(context), ring->memory_->region()));
   return ring;
@@ -28,6 +28,11 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::OnGpu(std::shared_ptr<transport::Ucx
   ring->registration_ =
       Registration::Create(std::move(context), ring->memory_->region()).value_or(nullptr);
   return ring;
+}
+
+absl::Status Ring::Pin(int gpu) {
+  memory_->UseHugePages();
+  return memory_->Pin(gpu);
 }
 
 transport::Buffer Ring::Slot(const Chunk& chunk) const {

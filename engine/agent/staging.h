@@ -10,7 +10,8 @@
 namespace kvhaul::engine {
 
 // The memory of every staging slot, on the host or on the GPU. An agent with a GPU has both, and a
-// chunk for a wire that cannot reach the GPU passes through its slot in each.
+// chunk for a wire that cannot reach the GPU passes through its slot in each. Peers on this machine
+// can map the host's.
 class Ring {
  public:
   static absl::StatusOr<std::unique_ptr<Ring>> OnHost(
@@ -18,7 +19,8 @@ class Ring {
   static absl::StatusOr<std::unique_ptr<Ring>> OnGpu(std::shared_ptr<transport::UcxContext> context,
                                                      int gpu);
 
-  absl::Status Pin(int gpu) { return memory_->Pin(gpu); }
+  const transport::Allocation& memory() const { return *memory_; }
+  absl::Status Pin(int gpu);
   // Whether UCX can use it. It cannot use the GPU's without its CUDA transports.
   bool registered() const { return registration_ != nullptr; }
   transport::Buffer Slot(const Chunk& chunk) const;

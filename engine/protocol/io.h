@@ -32,12 +32,13 @@ using Summed = absl::AnyInvocable<void(absl::StatusOr<uint64_t>)>;
 inline constexpr int64_t kSlotBytes = int64_t{4} << 20;
 
 // The numbers are part of the protocol.
-enum class Wire : uint8_t { kTcp, kSharedMemory, kRdma, kCudaIpc, kNccl, kLocal };
+enum class Wire : uint8_t { kTcp, kSharedMemory, kRdma, kCudaIpc, kNccl, kSharedRing, kLocal };
 
 // What a connection can do.
 struct Medium {
   Wire host_wire = Wire::kTcp;  // What carries host memory.
   bool cuda_ipc = false;        // UCX can carry device memory within the machine.
+  bool shared_ring = false;     // The source's staging slots can be read from here.
 };
 
 // Bytes in a staging slot, on their way from or to a pool in `memory`.
@@ -49,10 +50,15 @@ struct Chunk {
   Memory memory = Memory::kHost;
   bool summed = false;
   bool audit = false;  // Each side gathers and sums its own pages, and no bytes travel.
+  // On the shared ring, the source's slot stands in for ours until the last copy of this is gone.
+  std::shared_ptr<const void> borrowed;
 
   Chunk Empty() const { return {.id = id, .slot = slot, .wire = wire}; }
   Chunk OnWire() const { return audit ? Empty() : *this; }
 };
+
+// Gets the chunk as it came: whole, or empty.
+using Arrived = absl::AnyInvocable<void(absl::StatusOr<Chunk>)>;
 
 // One of this agent's pools. Whatever may touch its memory holds a reference, so it is unregistered
 // when the last one goes.
@@ -95,9 +101,7 @@ class Channel {
 
   // Chunks keep no order, among themselves or with envelopes.
   virtual void SendChunk(const Chunk& chunk, Done done) = 0;
-  // Reports the bytes that came, which are the chunk's or none.
-  virtual void ExpectChunk(const Chunk& chunk,
-                           absl::AnyInvocable<void(absl::StatusOr<int64_t>)> done) = 0;
+  virtual void ExpectChunk(const Chunk& chunk, Arrived done) = 0;
   // Reads by RDMA. The boxes' sources are addresses under the peer's keys.
   virtual void Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,
                     const LocalPool& to, Done done) = 0;

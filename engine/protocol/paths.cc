@@ -42,9 +42,11 @@ Choice Mapped(const Circumstances& given, std::string reason) {
 }
 
 Choice Staged(const Circumstances& given, std::string reason, bool fell_back = false) {
-  const bool within_gpus = given.medium.cuda_ipc && OnDevice(given.from) && OnDevice(given.to);
-  return {Path::kStaged, within_gpus ? Wire::kCudaIpc : given.medium.host_wire, std::move(reason),
-          fell_back};
+  Wire wire = given.medium.host_wire;
+  if (given.medium.cuda_ipc && OnDevice(given.from) && OnDevice(given.to)) wire = Wire::kCudaIpc;
+  // A GPU would need the source's ring pinned in this process too.
+  if (given.medium.shared_ring && !OnDevice(given.to)) wire = Wire::kSharedRing;
+  return {Path::kStaged, wire, std::move(reason), fell_back};
 }
 
 Choice DirectIfLong(const Circumstances& given, int64_t run_bytes, int64_t shortest,
@@ -76,12 +78,12 @@ absl::Status NotAvailable(Path path, std::string_view why) {
 }  // namespace
 
 std::string_view NameOf(Wire wire) {
-  constexpr std::array<std::string_view, 6> kNames = {"tcp",      "shm",  "rdma",
-                                                      "cuda_ipc", "nccl", "local"};
+  constexpr std::array<std::string_view, 7> kNames = {"tcp",  "shm", "rdma", "cuda_ipc",
+                                                      "nccl", "shm", "local"};
   return kNames.at(static_cast<size_t>(wire));
 }
 
-bool IsStagingWire(int wire) { return wire >= 0 && wire <= static_cast<int>(Wire::kNccl); }
+bool IsStagingWire(int wire) { return wire >= 0 && wire < static_cast<int>(Wire::kLocal); }
 
 bool CanCarry(Wire wire, Memory memory) {
   return OnDevice(memory) || (wire != Wire::kCudaIpc && wire != Wire::kNccl);

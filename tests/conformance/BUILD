@@ -95,6 +95,7 @@ cc_library(
     linkopts = ["-ldl"],
     deps = [
         "//tests/support:memory",
+        "//transport:frames",
         "@conda//:ucx",
     ],
 )

@@ -135,7 +135,7 @@ class Rank {
   }
 
   Status operator()(DamageNextChunk) {
-    DamageNextUcxChunkSent();
+    DamageNextChunkSent();
     return {};
   }
 

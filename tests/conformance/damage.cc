@@ -5,9 +5,14 @@
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <fstream>
+#include <string>
+#include <string_view>
 
 #include "tests/support/memory.h"
+#include "transport/frames.pb.h"
 
 namespace kvhaul::test {
 namespace {
@@ -17,6 +22,23 @@ constexpr int kLongRun = 256;  // No header has one.
 std::atomic<bool> chunk_doomed = false;
 std::atomic<bool> run_doomed = false;
 std::atomic<char> doomed_byte = 0;
+
+// Of the one agent in this process.
+char* StagingRing() {
+  std::ifstream maps("/proc/self/maps");
+  std::string line;
+  while (std::getline(maps, line) && line.find("memfd:kvhaul-staging") == std::string::npos) {
+  }
+  return reinterpret_cast<char*>(std::stoull(line, nullptr, /*base=*/16));
+}
+
+void OnFrameSent(std::string_view header, const void* data, size_t size) {
+  std::array<uint64_t, 2> number_and_kind = {};
+  header.copy(reinterpret_cast<char*>(number_and_kind.data()), sizeof(number_and_kind));
+  wire::Loan loan;
+  if (number_and_kind[1] != wire::LOAN || !loan.ParseFromArray(data, size)) return;
+  if (chunk_doomed.exchange(false)) FlipBit(StagingRing() + loan.offset(), /*on_device=*/false);
+}
 
 void OnUcxSend(const void* data, size_t size, const ucp_request_param_t& params) {
   const bool is_chunk = size > 0 && (params.flags & UCP_AM_SEND_FLAG_RNDV) != 0;
@@ -44,7 +66,7 @@ void FlipBit(char* byte, bool on_device) {
   CopyBytes(byte, &value, 1, on_device);
 }
 
-void DamageNextUcxChunkSent() { chunk_doomed = true; }
+void DamageNextChunkSent() { chunk_doomed = true; }
 
 void DamageNextRunReceived(char byte) {
   doomed_byte = byte;
@@ -67,6 +89,7 @@ extern "C" ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void
                                             size_t header_length, const void* buffer, size_t count,
                                             const ucp_request_param_t* param) {
   static auto* const original = Original<decltype(ucp_am_send_nbx)>("ucp_am_send_nbx");
+  OnFrameSent({static_cast<const char*>(header), header_length}, buffer, count);
   OnUcxSend(buffer, count, *param);
   return original(ep, id, header, header_length, buffer, count, param);
 }

@@ -7,8 +7,8 @@ namespace kvhaul::test {
 
 void FlipBit(char* byte, bool on_device);
 
-// Flips a bit of the next chunk that this process hands to UCX, whatever wire then carries it.
-void DamageNextUcxChunkSent();
+// Flips a bit of the next chunk that this process lends, or hands to UCX.
+void DamageNextChunkSent();
 
 // Flips a bit in the next long run of this byte that this process reads from a socket.
 void DamageNextRunReceived(char byte);

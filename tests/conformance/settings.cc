@@ -50,6 +50,7 @@ std::vector<Setting> CudaSettings() {
           {"StagedTcp", kStaged, "tcp", kDevice, kDevice, "tcp", 3},
           {"Nccl", kNccl, "nccl", kDevice, kDevice},
           {"StagedToHost", kStaged, "shm", kDevice, kHost},
+          {"StagedFromHost", kStaged, "shm", kHost, kDevice},
           {"MappedFromHost", kMapped, "shm", kHost, kDevice}};
 }
 

@@ -186,8 +186,13 @@ class Network::Handle final : public engine::Channel {
   void SendChunk(const Chunk& chunk, engine::Done done) override {
     end_.SendChunk(chunk, std::move(done));
   }
-  void ExpectChunk(const Chunk& chunk, Completion done) override {
-    end_.ExpectChunk(chunk, std::move(done));
+  void ExpectChunk(const Chunk& chunk, engine::Arrived done) override {
+    end_.ExpectChunk(chunk, [came = chunk,
+                             done = std::move(done)](const absl::StatusOr<int64_t>& bytes) mutable {
+      if (!bytes.ok()) return done(bytes.status());
+      came.bytes = *bytes;
+      done(came);
+    });
   }
   void Read(const std::vector<kernels::Box>& boxes, const wire::Access&, const engine::LocalPool&,
             engine::Done done) override {

@@ -42,7 +42,7 @@ Usage Usage::OfThisProcess() {
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (line[line.find(' ') + 4] == 's') ++usage.shared_mappings;
-    if (line.find("memfd:kvhaul") != std::string::npos) ++usage.mapped_pools;
+    if (line.find("memfd:kvhaul-pool") != std::string::npos) ++usage.mapped_pools;
   }
   return usage;
 }

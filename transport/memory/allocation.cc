@@ -1,7 +1,9 @@
 #include "transport/memory/allocation.h"
 
+#include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -48,15 +50,6 @@ void PreferNode(Region region, int node) {
           nodes.size() * 64 + 1, 0);
 }
 
-// Shuffled pages miss the TLB on every 4 KiB otherwise. Most systems give a shared file no huge
-// pages by themselves, but will collapse a range that has one page in it.
-void BackWithHugePages(Region region) {
-  auto* const bytes = static_cast<volatile char*>(region.data());
-  for (size_t at = 0; at + kHugePage <= region.length; at += kHugePage) bytes[at] = 0;
-  madvise(region.data(), region.length / kHugePage * kHugePage, kCollapse);
-  for (size_t at = 0; at < region.length; at += 4096) bytes[at] = 0;
-}
-
 }  // namespace
 
 Location Locate(uintptr_t address) {
@@ -99,28 +92,58 @@ absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Private(size_t bytes) {
   return Map(-1, bytes, PROT_READ | PROT_WRITE);
 }
 
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::InFile(const char* name, size_t bytes) {
+  Descriptor file(memfd_create(name, MFD_CLOEXEC));
+  if (!file.valid() || ftruncate(file.get(), bytes) != 0) return CannotAllocate(bytes);
+  KVHAUL_ASSIGN_OR_RETURN(auto allocation, Map(file.get(), bytes, PROT_READ | PROT_WRITE));
+  allocation->file_ = std::move(file);
+  return allocation;
+}
+
 absl::StatusOr<std::unique_ptr<Allocation>> Allocation::Shareable(size_t bytes, int numa_node) {
   // Past this, the kernel would not refuse but kill something.
   if (const size_t available = AvailableHostBytes(); bytes > available) {
     return absl::ResourceExhaustedError(absl::StrCat(
         bytes, " bytes do not fit in host memory, of which ", available, " are available"));
   }
-  Descriptor file(memfd_create("kvhaul", MFD_CLOEXEC));
-  if (!file.valid() || ftruncate(file.get(), bytes) != 0) return CannotAllocate(bytes);
-  KVHAUL_ASSIGN_OR_RETURN(auto allocation, Map(file.get(), bytes, PROT_READ | PROT_WRITE));
-  allocation->file_ = std::move(file);
+  KVHAUL_ASSIGN_OR_RETURN(auto allocation, InFile("kvhaul-pool", bytes));
   if (numa_node >= 0) PreferNode(allocation->region_, numa_node);
-  BackWithHugePages(allocation->region_);
+  allocation->UseHugePages();
+  auto* const data = static_cast<volatile char*>(allocation->region_.data());
+  for (size_t at = 0; at < bytes; at += 4096) data[at] = 0;
   return allocation;
 }
 
-absl::StatusOr<std::unique_ptr<Allocation>> Allocation::OfFile(const Descriptor& file, size_t bytes,
+absl::StatusOr<std::unique_ptr<Allocation>> Allocation::OfFile(const SharedFile& file,
                                                                bool writable) {
-  KVHAUL_ASSIGN_OR_RETURN(auto allocation,
-                          Map(file.get(), bytes, PROT_READ | (writable ? PROT_WRITE : 0)));
-  madvise(allocation->region_.data(), bytes, kPopulateRead);  // Spares the first copies the faults.
-  return allocation;
+  const std::string path = absl::StrCat("/proc/", file.pid, "/fd/", file.fd);
+  const Descriptor opened(
+      open(path.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK));
+  struct stat about = {};
+  if (!opened.valid() || fstat(opened.get(), &about) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot open the source's shared memory");
+  }
+  if (about.st_ino != file.inode || static_cast<size_t>(about.st_size) != file.length) {
+    return absl::NotFoundError("the source's shared memory is gone");
+  }
+  return Map(opened.get(), file.length, PROT_READ | (writable ? PROT_WRITE : 0));
 }
+
+SharedFile Allocation::shared_file() const {
+  struct stat about = {};
+  fstat(file_.get(), &about);
+  return {getpid(), file_.get(), about.st_ino, region_.length};
+}
+
+// Shuffled pages miss the TLB on every 4 KiB otherwise. Most systems give a shared file no huge
+// pages by themselves, but will collapse a range that has one page in it, which a read puts there.
+void Allocation::UseHugePages() {
+  const auto* const data = static_cast<const volatile char*>(region_.data());
+  for (size_t at = 0; at + kHugePage <= region_.length; at += kHugePage) data[at];
+  madvise(region_.data(), region_.length / kHugePage * kHugePage, kCollapse);
+}
+
+void Allocation::Prefault() { madvise(region_.data(), region_.length, kPopulateRead); }
 
 absl::StatusOr<std::unique_ptr<Allocation>> Allocation::OnGpu(int gpu, size_t bytes) {
   const GpuScope scope(gpu);

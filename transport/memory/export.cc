@@ -54,11 +54,10 @@ Export::Export(std::span<const Region> regions, const Allocation* host_file)
       status.Update(
           absl::UnimplementedError("only host pools that kvhaul allocated can be shared"));
     } else if (region.end() > covered_) {
-      struct stat file = {};
-      fstat(host_file->file().get(), &file);
+      const SharedFile file = host_file->shared_file();
       wire::Sharing::HostFile& handle = *AddBlock(host_file->region()).mutable_host_file();
-      handle.set_fd(host_file->file().get());
-      handle.set_inode(file.st_ino);
+      handle.set_fd(file.fd);
+      handle.set_inode(file.inode);
     }
   }
   if (!status.ok()) {

@@ -1,7 +1,6 @@
 #include "transport/memory/mapping.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
@@ -81,19 +80,9 @@ absl::Status Mapping::OpenBlocks(const wire::Sharing& sharing) {
 
 absl::Status Mapping::OpenHostFile(int pid, const Block& block) {
   // CUDA pins only what is writable. Otherwise the mapping cannot harm the source.
-  const bool writable = gpu_.has_value();
-  const std::string path = absl::StrCat("/proc/", pid, "/fd/", block.host_file().fd());
-  const Descriptor file(
-      open(path.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK));
-  struct stat about = {};
-  if (!file.valid() || fstat(file.get(), &about) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open the source's shared memory");
-  }
-  if (about.st_ino != block.host_file().inode() ||
-      static_cast<uint64_t>(about.st_size) != block.length()) {
-    return absl::NotFoundError("the source's shared memory is gone");
-  }
-  KVHAUL_ASSIGN_OR_RETURN(auto mapped, Allocation::OfFile(file, block.length(), writable));
+  const SharedFile file = {pid, block.host_file().fd(), block.host_file().inode(), block.length()};
+  KVHAUL_ASSIGN_OR_RETURN(auto mapped, Allocation::OfFile(file, /*writable=*/gpu_.has_value()));
+  mapped->Prefault();
   gpu_can_read_host_ = gpu_ && mapped->Pin(*gpu_).ok();
   windows_.push_back({{block.address(), block.length()}, mapped->region().address});
   host_files_.push_back(std::move(mapped));

@@ -176,13 +176,14 @@ void Fetcher::Pull(const Slots::Lease& lease) {
   // the receive. The pages do not wait for that.
   link_.channel().ExpectChunk(
       chunk.OnWire(), [fetcher = weak_from_this(), job = std::move(job), boxes = std::move(boxes),
-                       chunk, lease](const absl::StatusOr<int64_t>& bytes) mutable {
+                       chunk, lease](const absl::StatusOr<Chunk>& came) mutable {
         const std::shared_ptr<Fetcher> self = fetcher.lock();
         if (self == nullptr) return;
         --self->staged_.under_way;
         self->WatchChunks();
-        if (!bytes.ok()) return self->link_.Fail(bytes.status());
-        if (*bytes != chunk.OnWire().bytes) return;  // The source's refusal is on its way.
+        if (!came.ok()) return self->link_.Fail(came.status());
+        if (came->bytes != chunk.OnWire().bytes) return;  // The source's refusal is on its way.
+        chunk.borrowed = came->borrowed;
         self->Land(std::move(job), std::move(boxes), chunk, lease);
       });
 }
