@@ -48,6 +48,9 @@ class Planner {
 
   absl::Status AddField(const Group& group, const Field& field) {
     element_bytes_ = SizeOf(field.dtype);
+    parts_ = 1;
+    for (const Axis& axis : field.axes) parts_ = std::max(parts_, axis.total / axis.size);
+    stages_ = StagesOf(group, field);
     for (auto& [holders, layers] : LayersByHolders(group, field)) {
       const Piece piece{.group = group.name,
                         .field = field.name,
@@ -67,8 +70,17 @@ class Planner {
   }
 
  private:
-  std::map<std::vector<Holder>, std::vector<int>> LayersByHolders(const Group& group,
-                                                                  const Field& field) const {
+  // How many pipeline stages the destination seems to have. Only the spread of load rests on it.
+  int StagesOf(const Group& group, const Field& field) const {
+    std::set<int> layers;
+    for (const Holder& holder : HoldersOf(group, field)) {
+      for (const Plane& plane : holder.field->planes) layers.insert(plane.layer);
+    }
+    const int own = std::max<int>(field.planes.size(), 1);
+    return std::clamp<int>((std::ssize(layers) + own / 2) / own, 1, voter_.ranks);
+  }
+
+  std::vector<Holder> HoldersOf(const Group& group, const Field& field) const {
     std::vector<Holder> all;
     for (int rank = 0; rank < std::ssize(sources_); ++rank) {
       const Group* their_group = Find(sources_[rank]->groups, group.name);
@@ -76,6 +88,12 @@ class Planner {
           their_group == nullptr ? nullptr : Find(their_group->fields, field.name);
       if (theirs != nullptr) all.push_back({rank, their_group, theirs});
     }
+    return all;
+  }
+
+  std::map<std::vector<Holder>, std::vector<int>> LayersByHolders(const Group& group,
+                                                                  const Field& field) const {
+    const std::vector<Holder> all = HoldersOf(group, field);
     std::map<std::vector<Holder>, std::vector<int>> layers;
     for (const Plane& plane : field.planes) {
       std::vector<Holder> holders;
@@ -138,15 +156,19 @@ class Planner {
     return absl::OkStatus();
   }
 
-  // Neighbouring ranks take neighbouring replicas, which spreads the load and pairs rank i with
-  // rank i where the shapes match. An instance too small to use them all starts at its own place.
+  // The ranks that want this cell take its replicas in turn, which spreads the load and pairs rank
+  // i with rank i where the shapes match. If they are too few, each instance starts elsewhere.
   int Elect(const Piece& piece, std::span<const Holder> holders) const {
     // Where both sides split the tokens alike, only every `step`th rank wants this shard.
     const TokenShard& from = piece.source_tokens;
     const TokenShard& to = piece.destination_tokens;
     const int step = from.interleave == to.interleave ? std::gcd(from.ranks, to.ranks) : 1;
-    const uint64_t start = voter_.ranks / step < std::ssize(holders) ? voter_.instance : 0;
-    return holders[(start * voter_.ranks + voter_.rank) / step % holders.size()].rank;
+    const int in_stage = voter_.ranks / stages_;
+    const int64_t alike = std::max<int64_t>(in_stage / step / parts_, 1);  // They are neighbours.
+    const int64_t turn = voter_.rank / in_stage * alike + voter_.rank % in_stage / step % alike;
+    const int64_t voters = alike * stages_;
+    const uint64_t start = voters < std::ssize(holders) ? voter_.instance * voters : 0;
+    return holders[(start + turn) % holders.size()].rank;
   }
 
   void Emit(int source, Piece piece) {
@@ -180,7 +202,10 @@ class Planner {
 
   std::span<const Layout* const> sources_;
   Voter voter_;
+  // Of the field being planned.
   int64_t element_bytes_ = 0;
+  int64_t parts_ = 1;  // That the destination's ranks cut it into.
+  int stages_ = 1;
   std::map<int, std::vector<Piece>> pieces_;
 };
 

@@ -58,16 +58,26 @@ TEST(Election, SpreadsMoreDestinationsEvenly) {
   EXPECT_THAT(Elected(Mla(), {.tp = 4}, {.tp = 4, .cp = 2}), ElementsAre(0, 1, 2, 3));
 }
 
+TEST(Election, SpreadsStagesOverReplicas) {
+  const Model model = OneGroup(Gqa(4).attention[0], 9);
+  EXPECT_THAT(Elected(model, {.tp = 8}, {.tp = 4, .pp = 2}), ElementsAre(0, 2, 4, 6, 1, 3, 5, 7));
+  EXPECT_THAT(Elected(model, {.tp = 8, .pp = 2}, {.tp = 8, .pp = 2}),
+              ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+}
+
 TEST(Election, SpreadsSmallInstancesOverAllReplicas) {
-  const Layouts sources = Ranks(Mla(), {.tp = 8});
-  const Layouts destinations = Ranks(Mla(), {.tp = 2});
-  std::set<int> used;
-  for (uint32_t instance = 0; instance < 4; ++instance) {
-    for (const int rank : {0, 1}) {
-      used.insert(Routes(sources, destinations[rank], {rank, 2, instance}).at(0).source);
+  for (const auto& [model, tp] : {std::pair(Mla(), 2), {Gqa(4), 4}, {Gqa(2), 2}, {Gqa(4), 2}}) {
+    const Layouts sources = Ranks(model, {.tp = 8});
+    const Layouts destinations = Ranks(model, {.tp = tp});
+    std::set<int> used;
+    for (uint32_t instance = 0; instance < 4; ++instance) {
+      for (int rank = 0; rank < tp; ++rank) {
+        for (const engine::Route& route : Routes(sources, destinations[rank], {rank, tp, instance}))
+          used.insert(route.source);
+      }
     }
+    EXPECT_THAT(used, SizeIs(8)) << "at tp " << tp;
   }
-  EXPECT_THAT(used, SizeIs(8));
 }
 
 TEST(Plan, CountsTheBytesAndRunsOfLlama70B) {
