@@ -94,6 +94,7 @@ cc_library(
         "//cli/client:commands",
         "//cli/copy",
         "//cli/doctor",
+        "//cli/park",
         "//cli/plan",
         "//cli/store:agent_command",
         "@conda//:cli11",

@@ -22,6 +22,7 @@
 #include "cli/command.h"
 #include "cli/copy/copy.h"
 #include "cli/doctor/doctor.h"
+#include "cli/park/park.h"
 #include "cli/plan/plan.h"
 #include "cli/startup.h"
 #include "cli/store/agent_command.h"
@@ -32,9 +33,9 @@ namespace {
 // Parents come before their children.
 auto AllCommands() {
   return std::array{
-      NewBenchCommand(),  NewCopyCommand(), NewCancelCommand(), NewPlanCommand(),
-      NewDoctorCommand(), NewRankCommand(), NewAgentCommand(),  NewPutCommand(),
-      NewGetCommand(),    NewSendCommand(), NewListCommand(),   NewRemoveCommand(),
+      NewBenchCommand(),  NewCopyCommand(), NewCancelCommand(), NewParkCommand(), NewPlanCommand(),
+      NewDoctorCommand(), NewRankCommand(), NewAgentCommand(),  NewPutCommand(),  NewGetCommand(),
+      NewSendCommand(),   NewListCommand(), NewRemoveCommand(),
   };
 }
 

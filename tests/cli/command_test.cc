@@ -203,6 +203,17 @@ TEST(CancelTest, TimesEachPath) {
   }
 }
 
+TEST(ParkTest, ChecksAndTimesBothWays) {
+  Kvhaul park("bench park --json");
+  ASSERT_EQ(park.ExitStatus(), 0) << park.Stderr();
+  json report = park.Json();
+  EXPECT_EQ(report["bytes"], GpuCount() > 0 ? 1 << 30 : 64 << 20);
+  EXPECT_EQ(report["mismatched_bytes"], 0);
+  for (const char* way : {"park", "fetch"}) {
+    for (const char* key : {"gb_per_s", "ceiling_gb_per_s"}) EXPECT_GT(report[way][key], 0);
+  }
+}
+
 TEST(DoctorTest, DescribesTheMachineAndAdvises) {
   Kvhaul doctor("doctor --json", "UCX_TLS=tcp");
   ASSERT_EQ(doctor.ExitStatus(), 0) << doctor.Stderr();
@@ -319,6 +330,26 @@ TEST_F(CommandTest, BadInputIsStatusTwoAndNamesItsCause) {
 TEST(BenchTest, RefusesGpuMemoryWithoutAGpu) {
   Kvhaul bench("bench --json --decode memory=cuda", "CUDA_VISIBLE_DEVICES=");
   ExpectRefusal(bench, "needs a GPU");
+}
+
+// No request has this byte, and neither has a background.
+void SpoilHostPools(pid_t rank) {
+  std::error_code gone;
+  for (const auto& file :
+       std::filesystem::directory_iterator(absl::StrCat("/proc/", rank, "/fd"), gone)) {
+    if (absl::StrContains(std::filesystem::read_symlink(file, gone).string(), "memfd:kvhaul-pool"))
+      std::fstream(file.path()).put(0);
+  }
+}
+
+TEST(BenchTest, ReportsBytesThatSomethingElseHasChanged) {
+  Kvhaul bench(absl::StrCat("bench --json --model demo-gqa --tokens 8192 --requests 1", kOnHost));
+  ASSERT_TRUE(Eventually([&] {
+    for (const pid_t rank : bench.Ranks()) SpoilHostPools(rank);
+    return !bench.Stdout().empty();
+  }));
+  EXPECT_EQ(bench.ExitStatus(), 1);
+  EXPECT_GT(bench.Json()["mismatched_bytes"], 0);
 }
 
 TEST(BenchTest, ADeadRankFailsTheRunAndTakesTheOthersAlong) {
