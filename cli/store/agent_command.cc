@@ -78,6 +78,8 @@ class AgentCommand : public Command {
   Result<Report> Run(bool /*interactive*/) override {
     if (deployment_.model.layers == 0) return Invalid("--model is required");
     if (capacity_ == 0) return Invalid("--capacity is required");
+    if (listen_.port == 0 && advertise_ && advertise_->port != 0)
+      return Invalid("--advertise names a port, so --listen must name the one that it leads to");
     KVHAUL_ASSIGN_OR_RETURN(const Layout layout, LayoutWithin(capacity_, deployment_.model,
                                                               deployment_.kv_dtype, requests_));
     const Descriptor signals = CatchStopSignals();
@@ -89,7 +91,10 @@ class AgentCommand : public Command {
     KVHAUL_ASSIGN_OR_RETURN(const Pool pool, agent.Allocate(layout, memory_));
     Store store(agent, pool, time_to_live_);
 
-    Report ready = {{{"listen", agent.address()}}, "ready listen=" + agent.address()};
+    KVHAUL_ASSIGN_OR_RETURN(const Address advertised, Address::Parse(agent.address()));
+    const std::string bound =
+        (listen_.port != 0 ? listen_ : listen_.WithPort(advertised.port)).ToString();
+    Report ready = {{{"listen", bound}}, "ready listen=" + bound};
     std::unique_ptr<HttpServer> http;
     if (http_) {
       KVHAUL_ASSIGN_OR_RETURN(http, HttpServer::Start(*http_, PagesOf(agent, pool, store)));

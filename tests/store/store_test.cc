@@ -46,6 +46,11 @@ class NodeAgent : public cli::Kvhaul {
     EXPECT_EQ(client.ExitStatus(), 0) << client.Stderr();
     return client.Json();
   }
+  // A process with one has the GPU's unified memory mapped.
+  bool HasCudaContext() const {
+    return cli::ReadFile(absl::StrCat("/proc/", pid(), "/maps")).find("/dev/nvidia-uvm") !=
+           std::string::npos;
+  }
   size_t CountEntries() const { return Do("ls")["entries"].size(); }
 
  private:
@@ -84,11 +89,8 @@ void ExpectHandOver(Backing backing) {
   EXPECT_THAT(Ends(receives), Each(IsOk()));
   EXPECT_TRUE(decode.Gained(kRequest));
   EXPECT_EQ(receives[1].attachment(), kRequest.attachment());
-  // A process with a CUDA context has the GPU's unified memory mapped.
-  for (const NodeAgent* agent : {&first, &second}) {
-    EXPECT_THAT(cli::ReadFile(absl::StrCat("/proc/", agent->pid(), "/maps")),
-                testing::Not(HasSubstr("/dev/nvidia-uvm")));
-  }
+  EXPECT_FALSE(first.HasCudaContext());
+  EXPECT_FALSE(second.HasCudaContext());
 }
 
 TEST(NodeAgent, FourRanksReachTwoThroughTwoAgentsAfterPrefillHasGone) {
@@ -106,8 +108,21 @@ TEST(CudaNodeAgent, KeepsItsPoolOnTheGpu) {
   Instance prefill = Engine({}, Backing::kDevice);
   Instance decode = Engine({.page_size = 7}, Backing::kDevice);
   EXPECT_THAT(Ends(ParkAll(prefill, 1, agent, kRequest)), Each(IsOk()));
-  EXPECT_THAT(Ends(FetchAll(decode, 1, agent, kRequest)), Each(IsOk()));
+  const std::vector<Transfer> receives = FetchAll(decode, 1, agent, kRequest);
+  ASSERT_THAT(Ends(receives), Each(IsOk()));
   EXPECT_TRUE(decode.Gained(kRequest));
+  EXPECT_EQ(receives[0].stats().paths.at(0).wire, "cuda_ipc");
+  EXPECT_TRUE(agent.HasCudaContext());
+}
+
+TEST(NodeAgent, SaysWhereItIsBoundWhateverItAdvertises) {
+  const NodeAgent agent("--capacity 1MiB --advertise 127.0.0.2:0");
+  EXPECT_THAT(agent.address(), testing::StartsWith("127.0.0.1:"));
+  EXPECT_EQ(agent.CountEntries(), 0);
+
+  cli::Kvhaul unreachable("agent --model demo-gqa --capacity 1MiB --advertise 127.0.0.2:9000");
+  EXPECT_EQ(unreachable.ExitStatus(), 2);
+  EXPECT_THAT(unreachable.Stderr(), HasSubstr("--listen must name"));
 }
 
 TEST(NodeAgent, InstancesMayComeFirstComeTogetherRetryAndRelease) {
