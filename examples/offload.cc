@@ -99,7 +99,7 @@ int main() {
   Prefill(*pool, first, 1);
   const auto snapshot = mirror->Backup(first);
   Check(snapshot->backup().Wait());
-  Check(table->Close("first"));
+  Check(table->Finish("first"));
   Check(tokens->Free(first.pages));
 
   // The second request gets them.

@@ -119,7 +119,7 @@ Result<Selection> RequestTable::Select(std::string_view request) const {
   return entry->selection;
 }
 
-Status RequestTable::Close(std::string_view request, std::optional<int32_t> keep) {
+Status RequestTable::Finish(std::string_view request, std::optional<int32_t> keep) {
   const std::scoped_lock lock(impl_->mutex);
   KVHAUL_ASSIGN_OR_RETURN(const Entry* entry, impl_->Find(request));
   std::vector<int32_t> freed = entry->state;

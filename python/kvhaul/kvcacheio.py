@@ -6,6 +6,7 @@ layer-first, pf page-first and ph page-head. Copies are queued on the current st
 tensors must then be pinned. With every tensor on the CPU, they are done on return.
 """
 
+import ctypes
 import functools
 from collections.abc import Sequence
 
@@ -34,9 +35,9 @@ _WARPS_IN_OUR_BLOCK = 32
 
 
 @functools.cache
-def _skipped_word() -> tuple[Tensor, memoryview]:
+def _skipped_word() -> tuple[Tensor, ctypes.c_int32]:
     word = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=True)
-    return word, word.numpy().data
+    return word, ctypes.c_int32.from_address(word.data_ptr())
 
 
 def _launch(
@@ -48,8 +49,8 @@ def _launch(
     if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         # A kernel cannot raise, so the next call does, as with CUDA's own errors.
         skipped, seen = _skipped_word()
-        if seen[0]:
-            seen[0] = 0
+        if seen.value:
+            seen.value = 0
             raise invalid("an earlier transfer left out rows, for a bad index or layer address")
     quota = -(-blocks * warps // _WARPS_IN_OUR_BLOCK)
     copy(src, src_indices, dst, dst_indices, block_quota=quota, skipped=skipped)

@@ -96,7 +96,8 @@ void BindStateSlots(nb::module_& module) {
 
 void BindRequestTable(nb::module_& module) {
   using Self = Owned<RequestTable>;
-  nb::class_<Self>(module, "RequestTable", "From a request to its slots. It owns the state slots.")
+  Self::BindClosable(module, "RequestTable",
+                     "From a request to its slots. It owns the state slots.")
       .def(
           "__init__",
           [](Self* self, int rows, const Owned<StateSlots>* state, int checkpoints) {
@@ -127,9 +128,9 @@ void BindRequestTable(nb::module_& module) {
           },
           "request"_a)
       .def(
-          "close",
+          "finish",
           [](const Self& self, const std::string& request, std::optional<int32_t> keep) {
-            Unwrap(self->Close(request, keep));
+            Unwrap(self->Finish(request, keep));
           },
           "request"_a, nb::kw_only(), "keep"_a = nb::none(),
           "Frees the request's row and its state slots, but for `keep`.")

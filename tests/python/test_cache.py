@@ -76,9 +76,11 @@ def test_a_request_table_hands_out_zeroed_state_and_selections(device):
         with refused("in use", Code.FAILED_PRECONDITION):
             user.close()
 
-    table.close("request")
+    table.finish("request")
     slots.free(ids)
     assert (table.available, state.available, slots.available) == (1, 1, 7)
+    for user in (table, state, pool):
+        user.close()
 
 
 def test_a_mirror_restores_a_request_to_other_pages(device):

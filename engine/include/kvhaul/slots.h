@@ -99,7 +99,7 @@ class RequestTable {
                const std::string& group = {});
   Result<Selection> Select(std::string_view request) const;
   // Frees its row and its state slots, but for `keep`, which becomes the caller's.
-  Status Close(std::string_view request, std::optional<int32_t> keep = {});
+  Status Finish(std::string_view request, std::optional<int32_t> keep = {});
   int64_t available() const;
 
  private:

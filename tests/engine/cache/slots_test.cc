@@ -165,8 +165,8 @@ TEST_P(PoolTest, AChunkedRequestKeepsItsRowAndYieldsASelection) {
   EXPECT_THAT(table.Select("chunked")->group_pages.at("window"), ElementsAre(5));
   EXPECT_EQ(table.Select("chunked")->tokens, 4);
   EXPECT_THAT(table.Open("third").status(), Is(Code::kResourceExhausted, "request rows"));
-  EXPECT_THAT(table.Close("other"), IsOk());
-  EXPECT_THAT(table.Close("other"), Is(Code::kInvalidArgument, "\"other\" is not open"));
+  EXPECT_THAT(table.Finish("other"), IsOk());
+  EXPECT_THAT(table.Finish("other"), Is(Code::kInvalidArgument, "\"other\" is not open"));
   EXPECT_EQ(table.Open("third")->index, 0);
 }
 
@@ -178,8 +178,8 @@ TEST_P(PoolTest, ARequestCanKeepOneOfItsCheckpoints) {
     EXPECT_EQ(*table.Open("a"), (RequestTable::Row{0, 0, {1, 2}}));
     EXPECT_THAT(table.Open("b").status(), Is(Code::kResourceExhausted, "3 wanted, 2 of 5 free"));
     EXPECT_EQ(table.available(), 3);
-    EXPECT_THAT(table.Close("a", 4), Is(Code::kInvalidArgument, "slot 4 does not belong"));
-    EXPECT_THAT(table.Close("a", 2), IsOk());
+    EXPECT_THAT(table.Finish("a", 4), Is(Code::kInvalidArgument, "slot 4 does not belong"));
+    EXPECT_THAT(table.Finish("a", 2), IsOk());
     EXPECT_EQ(*table.Open("b"), (RequestTable::Row{0, 0, {1, 3}}));
   }
   EXPECT_EQ(state.available(), 4);
@@ -274,6 +274,21 @@ TEST_P(PoolTest, TwoSnapshotsMayShareAPageAndLongRunsComeBack) {
 
 INSTANTIATE_TEST_SUITE_P(Cpu, PoolTest, testing::Values(Memory::kHost));
 INSTANTIATE_TEST_SUITE_P(Cuda, PoolTest, testing::Values(Memory::kDevice));
+
+TEST(CudaMirror, ALayerIsThereLongBeforeTheLast) {
+  if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
+  // 2 GiB, which keeps any bus busy for many milliseconds.
+  const Layout layout =
+      *Layout::ForModel(*Model::Load("demo-gqa"), {.page_size = 65536, .pages = 1});
+  const Pool device = *Pool::Allocate(layout, Memory::kDevice);
+  Mirror mirror = *Mirror::Create(device, layout);
+  const Selection request = {.tokens = 65536, .pages = {0}};
+  const Progress reload = *mirror.Reload({{{*mirror.Backup(request), request}}});
+  EXPECT_THAT(reload.WaitLayer(0, nullptr), IsOk());
+  CheckCuda(cudaStreamSynchronize(nullptr));
+  EXPECT_EQ(reload.Poll(), std::nullopt);
+  EXPECT_THAT(reload.Wait(), IsOk());
+}
 
 TEST(CudaMirror, KeepsTheOrderOfStreamsWithoutBlocking) {
   if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
