@@ -71,7 +71,7 @@ def prefill(arguments: argparse.Namespace, parent: Connection) -> None:
     """Keeps its cache as SGLang does, in pages of 16."""
     model, prompt = load(arguments)
     output = model(prompt, use_cache=True)
-    cache = output.cache.layers
+    cache = output.past_key_values.layers
     paged = PagedCache(model, prompt.shape[1], page_size=16, format="layer-first")
 
     def scatter(rows: Tensor, places: Tensor | list[int | None], count: int) -> Tensor:
@@ -135,14 +135,14 @@ def undivided(arguments: argparse.Namespace) -> list[int]:
     model, prompt = load(arguments)
     output = model(prompt, use_cache=True)
     first_token = int(output.logits[0, -1].argmax())
-    return generate(model, output.cache, first_token, prompt.shape[1])
+    return generate(model, output.past_key_values, first_token, prompt.shape[1])
 
 
 def generate(model: Any, cache: Any, first_token: int, position: int) -> list[int]:
     tokens = [first_token]
     for step in range(NEW_TOKENS - 1):
         last, where = torch.tensor([[[tokens[-1]]], [[position + step]]], device=model.device)
-        logits = model(last, position_ids=where, cache=cache, use_cache=True).logits
+        logits = model(last, position_ids=where, past_key_values=cache, use_cache=True).logits
         tokens.append(int(logits[0, -1].argmax()))
     return tokens
 

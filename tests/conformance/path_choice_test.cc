@@ -52,6 +52,18 @@ TEST_F(PathChoice, ReportsTheFallBackForTheCallersHostMemory) {
   EXPECT_THAT(PathsTaken(), ElementsAre(AllOf(Took(Path::kStaged, "shm"), FellBack(kNotOurs))));
 }
 
+TEST_F(PathChoice, LogsAFallBackOnce) {
+  Use({.from = Backing::kOwnHost});
+  Child& prefill = StartPrefill({});
+  Decode& decode = StartDecode({});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  testing::internal::CaptureStderr();
+  for (const int id : {1, 2, 3}) Move(prefill, decode, peer, {id, 10});
+  EXPECT_THAT(
+      testing::internal::GetCapturedStderr(),
+      AllOf(testing::HasSubstr(kNotOurs), Not(testing::ContainsRegex("falls back.*falls back"))));
+}
+
 TEST_F(PathChoice, CannotBeForcedToMapTheCallersHostMemory) {
   Use({.from = Backing::kOwnHost});
   ExpectRefusalOf(Path::kMapped, kNotOurs);

@@ -1,6 +1,7 @@
-"""The manual's `kvhaul` commands, run by the installed package on a tiny model and on loopback."""
+"""The manual's commands, run by the installed package on a tiny model and on loopback."""
 
 import json
+import os
 import re
 import shlex
 import socket
@@ -13,8 +14,17 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parents[2]
-MANUAL = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md"))).replace("\\\n", "")
-COMMANDS = re.findall(r"^    (?:kvhaul|\./bazelw run //:kvhaul --) (.*)", MANUAL, re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES).replace("\\\n", "")
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+SCRIPTS = [body for language, body in FENCED.findall(MANUAL) if language == "sh"] + [
+    textwrap.dedent(block)
+    for block in re.findall(r"(?<=\n\n)(?:    .*\n|\n(?=    ))+", FENCED.sub("", MANUAL))
+]
+COMMAND = re.compile(r"^(?:kvhaul|\./bazelw run //:kvhaul --) (.*)", re.MULTILINE)
+COMMANDS = COMMAND.findall("".join(SCRIPTS))
+# Scripts that have a test of their own, by their first words.
+PLAN, UNPACK, INSTALL, COMPILE = "$ kvhaul plan", "tar xf", "mkdir -p /opt", "c++ "
 CONFIG = {"num_hidden_layers": 2, "num_attention_heads": 8, "hidden_size": 128}
 HERE = {
     r"\S*llama-3.1-8b\S*": "config.json",
@@ -76,3 +86,51 @@ def test_plan_prints_what_the_manual_shows(start):
         r"^    \$ kvhaul (.*)\n((?:    .*\n|\n)+)", MANUAL, re.MULTILINE
     ).groups()
     assert output_of(start(command)).strip() == textwrap.dedent(shown).strip()
+
+
+def script(start):
+    (found,) = (script for script in SCRIPTS if script.startswith(start))
+    return found
+
+
+def shell(text, folder, **environment):
+    subprocess.run(["bash", "-ec", text], cwd=folder, env=os.environ | environment, check=True)
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    shell(script("./bazelw build //:bundle"), ROOT)
+    (tmp_path / "kvhaul-bundle.tar.gz").symlink_to(ROOT / "bazel-bin/tools/bundle/kvhaul-bundle.tar.gz")
+
+
+def test_the_bundle_runs(bundle, tmp_path):
+    shell(script(UNPACK), tmp_path, TESTS="planner")
+
+
+def test_the_unit_starts_what_the_manual_installs(bundle, start, tmp_path):
+    def here(text):
+        text = re.sub(r"/(opt|etc)/", rf"{tmp_path}/\1/", text.replace("64GiB", "2MiB"))
+        return re.sub(r"10\.0\.0\.5:\d+", "127.0.0.1:0", text)
+
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "etc/systemd/system").mkdir(parents=True)
+    shell(here(script(INSTALL)), tmp_path)
+    unit = (tmp_path / "etc/systemd/system/kvhaul-agent.service").read_text().replace("\\\n", "")
+    command = here(re.search(r"^ExecStart=(.*)", unit, re.MULTILINE)[1].replace("%d", "/etc/kvhaul"))
+    with subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True) as agent:
+        ready = agent.stdout.readline()
+        agent.terminate()
+    assert ready.startswith("ready listen=") and agent.returncode == 0
+
+
+def test_no_block_of_the_manual_goes_untested():
+    tested = {"sh", "text", "cpp", "python", "cmake", "starlark"}
+    assert {language for language, _ in FENCED.findall(MANUAL)} <= tested
+    ci = (ROOT / ".ci/run").read_text() + (ROOT / "tests/package/run").read_text()
+    ci = ci.replace("--keep_going ", "")
+    ci = "".join(ci.replace("$sanitizer", sanitizer) for sanitizer in ("asan", "tsan"))
+    for text in SCRIPTS:
+        if text.startswith((PLAN, UNPACK, INSTALL, COMPILE, "./bazelw build //:bundle")):
+            continue
+        for line in text.splitlines():
+            assert COMMAND.match(line) or line.split("#")[0].strip() in ci, line

@@ -33,7 +33,7 @@ def test_the_hybrids_tokens_depend_on_each_part_of_its_cache():
     model, prompt = example["load"](argparse.Namespace(hybrid=True, device="cpu"))
 
     def tokens_after(damage):
-        cache = model(prompt, use_cache=True).cache
+        cache = model(prompt, use_cache=True).past_key_values
         damage(cache.layers)
         return example["generate"](model, cache, 0, prompt.shape[1])
 

@@ -25,6 +25,20 @@ class OneToOne : public testing::Test {
   int next_id_ = 100;
 };
 
+using Limits = OneToOne;
+
+TEST_F(Limits, AKeyARequestAndAnInstanceAreRefusedJustPastThem) {
+  const auto send = [&](const std::string& key, int64_t tokens) {
+    return prefill_->agent.Send(key, prefill_->cache->pool(), {tokens}, {.streamed = true})
+        .status();
+  };
+  EXPECT_THAT(send(std::string(1024, 'k'), 1 << 24), IsOk());
+  EXPECT_THAT(send(std::string(1025, 'k'), 1), Is(Code::kInvalidArgument, "1024"));
+  EXPECT_THAT(send("key", (1 << 24) + 1), Is(Code::kInvalidArgument, "16777216"));
+  EXPECT_THAT(Agent::Create({.instance = "wide", .ranks = 1025}).status(),
+              Is(Code::kInvalidArgument, "1024"));
+}
+
 using Attachments = OneToOne;
 
 TEST_F(Attachments, HoldAnyBytesUpToTheLimit) {
