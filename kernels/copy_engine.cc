@@ -7,7 +7,6 @@
 namespace kvhaul::kernels {
 namespace {
 
-constexpr int64_t kShortestRun = 1 << 20;
 constexpr int64_t kMaxPitch = INT32_MAX;  // cudaDeviceProp::memPitch.
 
 cudaError_t CopyStrip(const Strip& strip, cudaStream_t stream) {
@@ -31,13 +30,13 @@ bool RunsReach(const Box& box, int64_t bytes) { return box.bytes() >= bytes * Co
 }  // namespace
 
 bool SuitsEngine(const Box& box) {
-  if (box.bytes() < kShortestRun) return false;
+  if (box.bytes() < kShortestEngineRun) return false;
   // A few rows rule out a shuffled table, and spare the caller a walk over all of it.
   for (int64_t rows = 16; rows < box.rows; rows *= 16) {
-    if (!RunsReach(box.Rows(0, rows), std::min(kShortestRun, rows * box.row_bytes() / 2)))
+    if (!RunsReach(box.Rows(0, rows), std::min(kShortestEngineRun, rows * box.row_bytes() / 2)))
       return false;
   }
-  return RunsReach(box, kShortestRun);
+  return RunsReach(box, kShortestEngineRun);
 }
 
 cudaError_t CopyByEngine(const Box& box, cudaStream_t stream) {

@@ -9,7 +9,10 @@
 
 namespace kvhaul::kernels {
 
-// Whether the box's runs are long enough for an engine to fill the bus.
+// With runs this long on average, an engine fills the bus.
+inline constexpr int64_t kShortestEngineRun = 1 << 20;
+
+// Whether the box has such runs.
 bool SuitsEngine(const Box& box);
 
 // Queues a call for each strip.

@@ -19,7 +19,7 @@ absl::StatusOr<std::shared_ptr<Runtime>> Runtime::Create(const AgentOptions& opt
   KVHAUL_ASSIGN_OR_RETURN(const transport::Site site, SiteOf(options));
   auto runtime = std::make_shared<Runtime>();
   Runtime& self = *runtime;
-  KVHAUL_ASSIGN_OR_RETURN(self.network_, transport::Network::Create(site, ThreadsFor(options)));
+  KVHAUL_ASSIGN_OR_RETURN(self.network_, transport::Network::Create(site, LanesFor(options)));
   KVHAUL_ASSIGN_OR_RETURN(self.config_, ConfigFor(options, self.network_->address()));
   if (options.store) {
     self.config_.on_event = [ledger = self.ledger_](Event event) {

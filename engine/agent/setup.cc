@@ -29,6 +29,10 @@ absl::StatusOr<Address> TowardsLeader(const AgentOptions& options) {
   return leader.LocalEnd();
 }
 
+int ThreadsFor(const AgentOptions& options, int most) {
+  return options.threads != 0 ? options.threads : std::clamp(transport::UsableCores() / 2, 1, most);
+}
+
 // A name may not exist yet.
 std::optional<Address> TryToResolve(std::string_view text) {
   const absl::StatusOr<Address> address = Resolve(text);
@@ -87,9 +91,7 @@ absl::Status CheckOptions(const AgentOptions& options) {
   return absl::OkStatus();
 }
 
-int ThreadsFor(const AgentOptions& options) {
-  return options.threads != 0 ? options.threads : std::clamp(transport::UsableCores() / 2, 1, 4);
-}
+int LanesFor(const AgentOptions& options) { return ThreadsFor(options, 4); }
 
 absl::StatusOr<transport::Site> SiteOf(const AgentOptions& options) {
   KVHAUL_ASSIGN_OR_RETURN(const Address listen, ListenAddress(options));
@@ -117,7 +119,7 @@ absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const Address&
                     .path = options.path,
                     .checksums = options.checksums,
                     .silence_limit = silence_limit,
-                    .host_copiers = ThreadsFor(options)};
+                    .host_copiers = ThreadsFor(options, 8)};
 }
 
 absl::Status CheckAttachment(std::string_view attachment) {

@@ -10,7 +10,7 @@
 namespace kvhaul::engine {
 
 absl::Status CheckOptions(const AgentOptions& options);
-int ThreadsFor(const AgentOptions& options);
+int LanesFor(const AgentOptions& options);
 absl::StatusOr<transport::Site> SiteOf(const AgentOptions& options);
 absl::StatusOr<NodeConfig> ConfigFor(const AgentOptions& options, const transport::Address& bound);
 

@@ -58,6 +58,8 @@ cc_library(
         "mirror.cc",
         "progress.cc",
         "progress.h",
+        "relay.cc",
+        "relay.h",
     ],
     deps = [
         ":copy",

@@ -3,10 +3,10 @@
 #include <deque>
 #include <mutex>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/status_macros.h"
 #include "engine/cache/host_room.h"
 #include "engine/cache/progress.h"
+#include "engine/cache/relay.h"
 #include "engine/cache/runner.h"
 #include "engine/status.h"
 
@@ -60,7 +60,7 @@ struct Mirror::Impl {
                                   const std::vector<std::string>& groups);
   absl::StatusOr<Progress> Reload(std::span<const Entry> batch, Stream after);
   // Queues the jobs `step` layers at a time.
-  absl::StatusOr<Progress> Queue(const Jobs& jobs, int step, Stream own, Stream after) const;
+  absl::StatusOr<Progress> Queue(Jobs jobs, int step, Stream own, Stream after) const;
   // Entries may share a page, but not a slot.
   absl::Status CheckApart(std::span<const Entry> batch) const;
   void ForgetFinishedReloads();
@@ -72,6 +72,7 @@ struct Mirror::Impl {
   // Each is in order, so pages that are freed in mid-backup can go to the next one.
   transport::CudaStream backups;
   transport::CudaStream reloads;
+  std::unique_ptr<engine::Relay> relay;
   std::mutex mutex;
   std::deque<Reading> readings;
 };
@@ -83,6 +84,7 @@ absl::Status Mirror::Impl::Start(const Layout& layout) {
     KVHAUL_RETURN_IF_ERROR(engine::Runner::LoadKernels());
     KVHAUL_ASSIGN_OR_RETURN(backups, transport::NewStream());
     KVHAUL_ASSIGN_OR_RETURN(reloads, transport::NewStream());
+    KVHAUL_ASSIGN_OR_RETURN(relay, engine::Relay::Create(*device.gpu));
   }
   KVHAUL_ASSIGN_OR_RETURN(host, PoolBody::NewPool(engine::PoolMemory::Allocate(
                                     layout, device.gpu ? Memory::kPinned : Memory::kHost)));
@@ -95,8 +97,7 @@ absl::Status Mirror::Impl::Start(const Layout& layout) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Progress> Mirror::Impl::Queue(const Jobs& jobs, int step, Stream own,
-                                             Stream after) const {
+absl::StatusOr<Progress> Mirror::Impl::Queue(Jobs jobs, int step, Stream own, Stream after) const {
   const auto progress = std::make_shared<Progress::Impl>(device.layout->layers, device.gpu);
   const engine::Runner runner(device.gpu, {.stream = own});
   KVHAUL_RETURN_IF_ERROR(runner.Check(jobs.list));
@@ -107,16 +108,17 @@ absl::StatusOr<Progress> Mirror::Impl::Queue(const Jobs& jobs, int step, Stream 
   KVHAUL_RETURN_IF_ERROR(engine::Within(transport::CheckNotCapturing(after), "`after`"));
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent ready, transport::RecordEvent(after));
   KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaStreamWaitEvent(own, ready.get()), "to wait for a stream"));
-  // After an error, the caller may reuse the slots at once.
-  absl::Cleanup drain = [own] { cudaStreamSynchronize(own); };
-  for (int layer = 0; layer < progress->layers; layer += step) {
-    const std::vector<Job> part = jobs.InLayers({layer, layer + step});
-    if (part.empty()) continue;
-    KVHAUL_RETURN_IF_ERROR(runner.Run(part));
-    KVHAUL_RETURN_IF_ERROR(progress->Mark(layer, own));
+  const std::vector<engine::Relay::Load> loads = engine::Relay::Pick(jobs.list);
+  absl::Status status = loads.empty() ? absl::OkStatus() : relay->Follow(own);
+  for (int layer = 0; layer < progress->layers && status.ok(); layer += step) {
+    const engine::Range layers = {layer, layer + step};
+    status = runner.Run(jobs.InLayers(layers));
+    if (status.ok()) status = relay->Run(loads, layers, own);
+    if (status.ok()) status = progress->Mark(layer, own);
   }
-  std::move(drain).Cancel();
-  return Progress(progress);
+  if (status.ok()) return Progress(progress);
+  cudaStreamSynchronize(own);  // After an error, the caller may reuse the slots at once.
+  return status;
 }
 
 absl::StatusOr<Snapshot> Mirror::Impl::Backup(const Selection& from, Stream after,
@@ -124,10 +126,9 @@ absl::StatusOr<Snapshot> Mirror::Impl::Backup(const Selection& from, Stream afte
   const std::scoped_lock lock(mutex);
   ForgetFinishedReloads();
   KVHAUL_ASSIGN_OR_RETURN(auto pages, room->Reserve(from.tokens, from.prefix, groups));
-  KVHAUL_ASSIGN_OR_RETURN(const Jobs jobs,
-                          JobsFor(device, from, PoolBody::Of(*host), *pages, groups));
+  KVHAUL_ASSIGN_OR_RETURN(Jobs jobs, JobsFor(device, from, PoolBody::Of(*host), *pages, groups));
   KVHAUL_ASSIGN_OR_RETURN(Progress backup,
-                          Queue(jobs, device.layout->layers, backups.get(), after));
+                          Queue(std::move(jobs), device.layout->layers, backups.get(), after));
   return Snapshot(
       std::make_shared<Snapshot::Impl>(room, std::move(pages), groups, std::move(backup)));
 }
@@ -148,7 +149,7 @@ absl::StatusOr<Progress> Mirror::Impl::Reload(std::span<const Entry> batch, Stre
     snapshots.push_back(snapshot);
   }
   if (batch.size() > 1) KVHAUL_RETURN_IF_ERROR(CheckApart(batch));
-  KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(all, /*step=*/1, reloads.get(), after));
+  KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(std::move(all), /*step=*/1, reloads.get(), after));
   readings.push_back({reload, std::move(snapshots)});
   return reload;
 }

@@ -36,6 +36,7 @@ cc_test(
     deps = [
         ":process",
         "//engine",
+        "//tests/support:ports",
         "@conda//:absl",
         "@conda//:gtest_main",
         "@conda//:json",

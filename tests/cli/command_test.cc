@@ -1,8 +1,5 @@
 // Runs the real command, which KVHAUL_BIN names.
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
@@ -15,27 +12,17 @@
 #include "gtest/gtest.h"
 #include "kvhaul/agent.h"
 #include "tests/cli/process.h"
+#include "tests/support/ports.h"
 
 namespace kvhaul::cli {
 namespace {
 
 using nlohmann::json;
+using test::FreeAddress;
 using testing::HasSubstr;
 
 constexpr int64_t kGqaTokenBytes = 8 * 2 * 8 * 128 * 2;  // Layers, K and V, heads, channels, bf16.
 constexpr char kOnHost[] = " --prefill memory=host --decode memory=host";
-
-// A loopback address at which nothing listens.
-std::string FreeAddress() {
-  const int fd = socket(AF_INET, SOCK_STREAM, 0);
-  if (fd < 0) return "";
-  sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  EXPECT_EQ(bind(fd, reinterpret_cast<sockaddr*>(&address), size), 0);
-  getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size);
-  close(fd);
-  return absl::StrCat("127.0.0.1:", ntohs(address.sin_port));
-}
 
 json ExpectClean(Kvhaul& bench) {
   EXPECT_EQ(bench.ExitStatus(), 0) << bench.Stderr();

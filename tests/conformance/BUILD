@@ -74,6 +74,7 @@ cc_library(
         ":process",
         "//tests/support:cache",
         "//tests/support:contents",
+        "//tests/support:ports",
         "//tests/support:usage",
     ],
 )

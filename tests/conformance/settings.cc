@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "tests/support/ports.h"
+
 namespace kvhaul::test {
 namespace {
 
@@ -26,7 +28,7 @@ std::string Setting::Obstacle() const {
 
 StartAgent Setting::Apply(StartAgent options) const {
   const std::string host = rdma() ? RdmaHost() : "127.0.0.1";
-  if (options.listen.str().empty()) options.listen = Text(host + ":0");
+  if (options.listen.str().empty()) options.listen = Text(FreeAddress(host));
   options.path = path;
   options.threads = threads;
   options.ucx_tls = Text(ucx_tls);

@@ -100,7 +100,9 @@ def shell(text, folder, **environment):
 @pytest.fixture
 def bundle(tmp_path):
     shell(script("./bazelw build //:bundle"), ROOT)
-    (tmp_path / "kvhaul-bundle.tar.gz").symlink_to(ROOT / "bazel-bin/tools/bundle/kvhaul-bundle.tar.gz")
+    (tmp_path / "kvhaul-bundle.tar.gz").symlink_to(
+        ROOT / "bazel-bin/tools/bundle/kvhaul-bundle.tar.gz"
+    )
 
 
 def test_the_bundle_runs(bundle, tmp_path):
@@ -116,7 +118,9 @@ def test_the_unit_starts_what_the_manual_installs(bundle, start, tmp_path):
     (tmp_path / "etc/systemd/system").mkdir(parents=True)
     shell(here(script(INSTALL)), tmp_path)
     unit = (tmp_path / "etc/systemd/system/kvhaul-agent.service").read_text().replace("\\\n", "")
-    command = here(re.search(r"^ExecStart=(.*)", unit, re.MULTILINE)[1].replace("%d", "/etc/kvhaul"))
+    command = here(
+        re.search(r"^ExecStart=(.*)", unit, re.MULTILINE)[1].replace("%d", "/etc/kvhaul")
+    )
     with subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True) as agent:
         ready = agent.stdout.readline()
         agent.terminate()

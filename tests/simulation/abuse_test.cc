@@ -99,6 +99,27 @@ TEST(ReadyFloodTest, StepsTakeNoMemoryWhileTheReceiveCannotFetch) {
   EXPECT_EQ(world.violation(), "");
 }
 
+TEST(RepeatTest, ARepeatedPoolPullOrPongEndsThatLinkAlone) {
+  for (const auto& [kind, complaint] : {std::pair(wire::Message::kPool, "too many pools"),
+                                        {wire::Message::kPull, "a bad credit"},
+                                        {wire::Message::kPong, "an answer to no call"}}) {
+    World world(/*seed=*/0);
+    Cluster cluster(world, WithReceivingRanks(1));
+    Flood flood(cluster.network(), kind, [](wire::Message&) {});
+    bool complained = false;
+    cluster.network().AddTap([&, &complaint = complaint](const Process&, int, std::string& bytes) {
+      complained |= bytes.find(complaint) != std::string::npos;
+    });
+    flood.Arm();
+    cluster.Start({.key = {"flooded"}, .tokens = 1, .plain = true, .fate = Fate::kAny});
+    world.RunUntil("the link has ended", [&] { return complained && cluster.Idle(); });
+    world.RunFor(std::chrono::seconds(10));
+    cluster.Start({.key = {"next"}, .tokens = 1, .plain = true, .fate = Fate::kSuccess});
+    world.RunUntil("the next job has ended", [&] { return cluster.Idle(); });
+    EXPECT_EQ(world.violation(), "") << complaint;
+  }
+}
+
 TEST(RetireTest, AReceiverThatNeverLetsGoCannotKeepAPoolForEver) {
   World world(/*seed=*/0);
   Deployment deployment = WithReceivingRanks(1);

@@ -64,3 +64,9 @@ cc_library(
     name = "dice",
     hdrs = ["dice.h"],
 )
+
+cc_library(
+    name = "ports",
+    hdrs = ["ports.h"],
+    deps = ["//base:descriptor"],
+)

@@ -39,7 +39,7 @@ struct AgentOptions {
   // Forces the path of receives. With kStaged or kNccl, peers get no access to this agent's pools.
   Path path = Path::kAuto;
   Checksums checksums = Checksums::kStaged;  // The paths on which receives are checked.
-  int threads = 0;  // For the network, and as many for host copies. 0 picks up to four.
+  int threads = 0;  // For the network, and as many for host copies. 0 picks by the cores.
   std::chrono::milliseconds silence_limit = std::chrono::seconds(6);  // Then a peer counts as lost.
   bool store = false;  // It has one rank, and learns from DrainEvents what to receive and send.
 };

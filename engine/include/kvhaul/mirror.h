@@ -44,7 +44,7 @@ class Snapshot {
   std::shared_ptr<Impl> impl_;
 };
 
-// The host tier of a pool. Backups and reloads run on two streams of its own, after the work now
+// The host tier of a pool. Backups and reloads run on streams of its own, after the work now
 // queued on the caller's. Of a host pool, they are done on return. Thread-safe.
 class Mirror {
  public:

@@ -41,6 +41,7 @@ cc_test(
         "//tests/support:held_stream",
         "//tests/support:memory",
         "//tests/support:outcomes",
+        "//tests/support:ports",
         "//transport",
         "@conda//:gtest_main",
         "@conda//:json",

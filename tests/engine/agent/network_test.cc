@@ -8,6 +8,7 @@
 
 #include "base/descriptor.h"
 #include "tests/engine/agent/instance.h"
+#include "tests/support/ports.h"
 
 namespace kvhaul::test {
 namespace {
@@ -25,15 +26,6 @@ Descriptor NewSocket() {
   const int fd = socket(AF_INET, SOCK_STREAM, 0);
   if (fd < 0) Die({Code::kInternal, "cannot open a socket"});
   return Descriptor(fd);
-}
-
-std::string ClosedAddress() {
-  const Descriptor holder = NewSocket();
-  sockaddr_in address = Loopback(0);
-  socklen_t length = sizeof(address);
-  EXPECT_EQ(bind(holder.get(), reinterpret_cast<sockaddr*>(&address), length), 0);
-  EXPECT_EQ(getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &length), 0);
-  return "127.0.0.1:" + std::to_string(ntohs(address.sin_port));
 }
 
 Descriptor ConnectTo(const Agent& agent) {
@@ -78,7 +70,7 @@ TEST(Peers, OfDifferentShapesAreServedAtOnce) {
 TEST(Peers, Case15MayStartAfterDecodeAndStallNoOtherMeanwhile) {
   Instance decode;
   Instance punctual;
-  const std::string address = ClosedAddress();
+  const std::string address = FreeAddress();
   const Transfer receive = ReceiveFrom(*decode->agent.Connect(address), decode[0], kRequest);
   Move(punctual, decode, {2, 50});
   EXPECT_TRUE(KeepsRunning(receive));
@@ -91,7 +83,7 @@ TEST(Peers, Case15MayStartAfterDecodeAndStallNoOtherMeanwhile) {
 
 TEST(Peers, Case15AnUnreachableOneIsNamed) {
   Instance decode;
-  const std::string address = ClosedAddress();
+  const std::string address = FreeAddress();
   const Peer peer = *decode->agent.Connect(address, {.timeout = milliseconds(100)});
   EXPECT_THAT(peer.Wait(), Is(Code::kUnavailable, address));
   EXPECT_THAT(End(ReceiveFrom(peer, decode[0], kRequest)), Is(Code::kUnavailable, address));

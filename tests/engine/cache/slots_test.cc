@@ -275,6 +275,25 @@ TEST_P(PoolTest, TwoSnapshotsMayShareAPageAndLongRunsComeBack) {
 INSTANTIATE_TEST_SUITE_P(Cpu, PoolTest, testing::Values(Memory::kHost));
 INSTANTIATE_TEST_SUITE_P(Cuda, PoolTest, testing::Values(Memory::kDevice));
 
+TEST(CudaMirror, ReloadsMoreThanItsRingHoldsFromSeveralRuns) {
+  if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
+  // Rows of just under 32 KiB, and 12 MiB in a layer.
+  const Model model = {.layers = 3, .attention = {{.layers = {0, 1, 2}, .latent_size = 8191}}};
+  const Layout layout =
+      *Layout::ForModel(model, {.page_size = 64, .pages = 14, .kv_dtype = DType::kFp32});
+  Shadow device(layout, Memory::kDevice, 1);
+  Mirror mirror = *Mirror::Create(device.pool, layout);
+  std::optional<Snapshot> gap = *mirror.Backup({.tokens = 64, .pages = {0}});
+  const Snapshot kept = *mirror.Backup({.tokens = 64, .pages = {0}});
+  gap.reset();
+
+  const Selection from = {.tokens = 400, .prefix = 3, .pages = {4, 0, 6, 2, 5, 1, 3}};
+  const Selection to = {.tokens = 400, .prefix = 3, .pages = {9, 13, 7, 11, 8, 12, 10}};
+  EXPECT_THAT(mirror.Reload({{{*mirror.Backup(from), to}}})->Wait(), IsOk());
+  device.image.Take(Image(device.image), from, to);
+  EXPECT_TRUE(device.IsAsExpected());
+}
+
 TEST(CudaMirror, ALayerIsThereLongBeforeTheLast) {
   if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
   // 2 GiB, which keeps any bus busy for many milliseconds.

@@ -1,0 +1,120 @@
+#include "engine/cache/relay.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "kernels/copy_cuda.h"
+#include "kernels/copy_engine.h"
+
+namespace kvhaul::engine {
+namespace {
+
+using kernels::Box;
+using transport::CudaStatus;
+
+constexpr int64_t kSlotBytes = int64_t{8} << 20;
+constexpr int64_t kAlignment = 256;
+
+// None unless they are long.
+std::vector<Range> SourceRuns(const Box& box) {
+  Box to_ring = box;
+  to_ring.dst = box.Dense(0);
+  const int64_t row_bytes = box.row_bytes();
+  const size_t most_runs = box.rows * row_bytes / kernels::kShortestEngineRun;
+  if (most_runs == 0 || to_ring.Coalesced().run_bytes != row_bytes) return {};
+  std::vector<Range> runs;
+  int64_t next = 0;
+  for (int64_t row = 0; row < box.rows; ++row) {
+    const int64_t offset = box.src.RowOffset(row);
+    if (row == 0 || offset != next) {
+      if (runs.size() == most_runs) return {};
+      runs.push_back({row, row});
+    }
+    ++runs.back().end;
+    next = offset + row_bytes;
+  }
+  return runs;
+}
+
+absl::Status Await(const transport::CudaEvent& event, Stream stream) {
+  return CudaStatus(cudaStreamWaitEvent(stream, event.get()), "to wait for a stream");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Relay>> Relay::Create(int gpu) {
+  auto relay = std::make_unique<Relay>();
+  KVHAUL_ASSIGN_OR_RETURN(relay->ring_,
+                          transport::Allocation::OnGpu(gpu, relay->emptied_.size() * kSlotBytes));
+  for (transport::CudaStream& bus : relay->buses_) {
+    KVHAUL_ASSIGN_OR_RETURN(bus, transport::NewStream());
+  }
+  return relay;
+}
+
+std::vector<Relay::Load> Relay::Pick(std::vector<Job>& jobs) {
+  std::vector<Load> loads;
+  std::erase_if(jobs, [&](const Job& job) {
+    if (job.from != Memory::kPinned || job.to != Memory::kDevice || !job.lookups.empty())
+      return false;
+    std::vector<Range> runs = SourceRuns(job.box);
+    if (runs.empty()) return false;
+    loads.push_back({job, std::move(runs)});
+    return true;
+  });
+  return loads;
+}
+
+absl::Status Relay::Follow(Stream stream) {
+  scatters_.clear();  // An error may have left some.
+  filled_ = 0;
+  KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent queued, transport::RecordEvent(stream));
+  for (const transport::CudaStream& bus : buses_) KVHAUL_RETURN_IF_ERROR(Await(queued, bus.get()));
+  return absl::OkStatus();
+}
+
+absl::Status Relay::Run(std::span<const Load> loads, Range layers, Stream stream) {
+  for (const auto& [job, runs] : loads) {
+    const Box box = job.InLayers(layers).box;
+    const int64_t rows_in_slot = kSlotBytes / box.row_bytes();
+    for (int64_t plane = 0; plane < box.planes; ++plane) {
+      for (const Range run : runs) {
+        for (int64_t row = run.begin; row < run.end; row += rows_in_slot) {
+          KVHAUL_RETURN_IF_ERROR(
+              Fetch(box.Planes(plane, 1).Rows(row, std::min(rows_in_slot, run.end - row)), stream));
+        }
+      }
+    }
+  }
+  return scatters_.empty() ? absl::OkStatus() : Scatter(stream);
+}
+
+absl::Status Relay::Fetch(Box run, Stream stream) {
+  if (filled_ + run.bytes() > kSlotBytes) KVHAUL_RETURN_IF_ERROR(Scatter(stream));
+  if (filled_ == 0 && emptied_[slot_] != nullptr)
+    KVHAUL_RETURN_IF_ERROR(Await(emptied_[slot_], bus()));
+  const uintptr_t from = run.src.Plane(0) + run.src.RowOffset(0);
+  const uintptr_t to = ring_->region().address + slot_ * kSlotBytes + filled_;
+  KVHAUL_RETURN_IF_ERROR(
+      CudaStatus(cudaMemcpyAsync(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from),
+                                 run.bytes(), cudaMemcpyHostToDevice, bus()),
+                 "to queue a copy"));
+  filled_ += (run.bytes() + kAlignment - 1) / kAlignment * kAlignment;
+  run.src = run.Dense(to);
+  scatters_.push_back(run);
+  return absl::OkStatus();
+}
+
+absl::Status Relay::Scatter(Stream stream) {
+  KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent fetched, transport::RecordEvent(bus()));
+  KVHAUL_RETURN_IF_ERROR(Await(fetched, stream));
+  KVHAUL_RETURN_IF_ERROR(
+      CudaStatus(kernels::CopyOnGpu(std::exchange(scatters_, {}), stream), "to queue a copy"));
+  KVHAUL_ASSIGN_OR_RETURN(emptied_[slot_], transport::RecordEvent(stream));
+  slot_ = (slot_ + 1) % emptied_.size();
+  filled_ = 0;
+  return absl::OkStatus();
+}
+
+}  // namespace kvhaul::engine
