@@ -21,44 +21,51 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Create(int ordinal,
   for (transport::CudaStream& stream : gpu->streams_) {
     KVHAUL_ASSIGN_OR_RETURN(stream, transport::NewStream());
   }
+  KVHAUL_ASSIGN_OR_RETURN(gpu->to_host_, transport::NewStream());
+  KVHAUL_ASSIGN_OR_RETURN(gpu->from_host_, transport::NewStream());
   KVHAUL_RETURN_IF_ERROR(host_ring.Pin(ordinal));
   return gpu;
 }
 
 void Gpu::Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host,
                  Summed done) {
-  Queue(
-      [&](cudaStream_t stream) {
-        const cudaError_t error = CopySlot(boxes, chunk, /*from_slot=*/false, stream);
-        if (error != cudaSuccess || host == nullptr) return error;
-        return cudaMemcpyAsync(host, ring_->Slot(chunk).region.data(), chunk.bytes,
-                               cudaMemcpyDeviceToHost, stream);
-      },
-      WithSum(chunk, std::move(done)));
+  Done gathered = WithSum(chunk, std::move(done));
+  if (host != nullptr) {
+    gathered = [this, chunk, host, done = std::move(gathered)](const absl::Status& status) mutable {
+      if (!status.ok()) return done(status);
+      CrossBus(host, ring_->Slot(chunk).region.data(), chunk, to_host_.get(), std::move(done));
+    };
+  }
+  CopySlot(boxes, chunk, /*from_slot=*/false, std::move(gathered));
 }
 
-void Gpu::Scatter(const std::vector<kernels::Box>& boxes, const Chunk& chunk, const void* host,
+void Gpu::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, const void* host,
                   Summed done) {
-  Queue(
-      [&](cudaStream_t stream) {
-        const cudaError_t error =
-            host == nullptr ? cudaSuccess
-                            : cudaMemcpyAsync(ring_->Slot(chunk).region.data(), host, chunk.bytes,
-                                              cudaMemcpyHostToDevice, stream);
-        return error != cudaSuccess ? error : CopySlot(boxes, chunk, /*from_slot=*/true, stream);
-      },
-      WithSum(chunk, std::move(done)));
+  Done scatter = [this, boxes = std::move(boxes), chunk,
+                  done = WithSum(chunk, std::move(done))](const absl::Status& status) mutable {
+    if (!status.ok()) return done(status);
+    CopySlot(boxes, chunk, /*from_slot=*/true, std::move(done));
+  };
+  if (host == nullptr) return scatter(absl::OkStatus());
+  CrossBus(ring_->Slot(chunk).region.data(), host, chunk, from_host_.get(), std::move(scatter));
+}
+
+void Gpu::CrossBus(void* to, const void* from, const Chunk& chunk, cudaStream_t stream, Done done) {
+  Await(stream, cudaMemcpyAsync(to, from, chunk.bytes, cudaMemcpyDefault, stream), std::move(done));
 }
 
 kernels::BlockSums& Gpu::SumsOf(const Chunk& chunk) const {
   return static_cast<kernels::BlockSums*>(sums_->region().data())[chunk.slot];
 }
 
-cudaError_t Gpu::CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk,
-                          bool from_slot, cudaStream_t stream) const {
-  if (!chunk.summed) return kernels::CopyOnGpu(boxes, stream);
-  return kernels::CopyAndSumOnGpu(boxes, {from_slot, ring_->Slot(chunk).region.address},
-                                  SumsOf(chunk), stream);
+void Gpu::CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
+                   Done done) {
+  cudaStream_t stream = NextStream();
+  const kernels::Packed slot = {from_slot, ring_->Slot(chunk).region.address};
+  Await(stream,
+        chunk.summed ? kernels::CopyAndSumOnGpu(boxes, slot, SumsOf(chunk), stream)
+                     : kernels::CopyOnGpu(boxes, stream),
+        std::move(done));
 }
 
 Done Gpu::WithSum(const Chunk& chunk, Summed done) const {
@@ -70,13 +77,12 @@ Done Gpu::WithSum(const Chunk& chunk, Summed done) const {
 
 void Gpu::Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done) {
   const int quota = from == Memory::kDevice ? 0 : kernels::kBlocksAcrossBus;
-  Queue([&](cudaStream_t stream) { return kernels::CopyOnGpu(boxes, stream, quota); },
-        std::move(done));
+  cudaStream_t stream = NextStream();
+  Await(stream, kernels::CopyOnGpu(boxes, stream, quota), std::move(done));
 }
 
-void Gpu::Queue(absl::FunctionRef<cudaError_t(cudaStream_t)> work, Done done) {
-  cudaStream_t stream = streams_[next_stream_++ % streams_.size()].get();
-  absl::Status status = CudaStatus(work(stream), "to queue a copy");
+void Gpu::Await(cudaStream_t stream, cudaError_t queued, Done done) {
+  absl::Status status = CudaStatus(queued, "to queue a copy");
   absl::StatusOr<transport::CudaEvent> event = transport::RecordEvent(stream);
   status.Update(event.status());
   if (status.ok()) return events_.Add(stream, *std::move(event), std::move(done));

@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "engine/agent/events.h"
 #include "engine/agent/staging.h"
 #include "kernels/copy_cuda.h"
@@ -16,6 +15,8 @@ namespace kvhaul::engine {
 //
 // Data for a host wire is gathered on the GPU in one short, wide burst and then crosses the bus by
 // the copy engine. A kernel that wrote across the bus would hold multiprocessors all the while.
+// The loop queues the second step when the first has ended: a kernel that waited on its stream for
+// a copy would delay the model's own launches.
 class Gpu {
  public:
   static absl::StatusOr<std::unique_ptr<Gpu>> Create(int ordinal,
@@ -29,23 +30,27 @@ class Gpu {
 
   // `host` is the slot that the wire uses, or null if it uses the one on the GPU, or none.
   void Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host, Summed done);
-  void Scatter(const std::vector<kernels::Box>& boxes, const Chunk& chunk, const void* host,
-               Summed done);
+  void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, const void* host, Summed done);
   void Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done);
 
  private:
   kernels::BlockSums& SumsOf(const Chunk& chunk) const;
-  cudaError_t CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
-                       cudaStream_t stream) const;
+  void CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
+                Done done);
+  void CrossBus(void* to, const void* from, const Chunk& chunk, cudaStream_t stream, Done done);
   Done WithSum(const Chunk& chunk, Summed done) const;
-  void Queue(absl::FunctionRef<cudaError_t(cudaStream_t)> work, Done done);
+  cudaStream_t NextStream() { return streams_[next_stream_++ % streams_.size()].get(); }
+  // `done` runs when the work that has just been queued there is over.
+  void Await(cudaStream_t stream, cudaError_t queued, Done done);
 
   int ordinal_ = 0;
   std::unique_ptr<Ring> ring_;
   std::unique_ptr<transport::Allocation> sums_;  // By slot.
-  // Several, so that one chunk's kernel runs beside another's copy.
+  // For kernels. Several, so that one starts while another ends.
   std::array<transport::CudaStream, 3> streams_;
   size_t next_stream_ = 0;
+  transport::CudaStream to_host_;
+  transport::CudaStream from_host_;
   Events events_;
 };
 

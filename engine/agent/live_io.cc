@@ -102,7 +102,7 @@ void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed
   for (kernels::Box& box : boxes) box.src.base += KernelSlot(chunk);
   done = Counted("scatter", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
-    return gpu_->Scatter(boxes, chunk, BounceSlot(chunk), std::move(done));
+    return gpu_->Scatter(std::move(boxes), chunk, BounceSlot(chunk), std::move(done));
   CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, SummedSlot(chunk, /*is_source=*/true),
              std::move(done));
 }

@@ -1,5 +1,6 @@
 #include "kvhaul/mirror.h"
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
@@ -30,6 +31,14 @@ void AppendSlots(const Group& group, const engine::Placement& placement,
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     slots.push_back(table[row / per_entry - first_entry] * per_entry + row % per_entry);
   }
+}
+
+// Each step leaves the bus idle for microseconds, so thin layers share one.
+int LayersInStep(const Jobs& jobs, int layers) {
+  int64_t bytes = 0;
+  for (const Job& job : jobs.list) bytes += job.box.bytes();
+  return std::clamp<int64_t>(engine::Relay::kSlotBytes * layers / std::max<int64_t>(bytes, 1), 1,
+                             layers);
 }
 
 }  // namespace
@@ -149,7 +158,8 @@ absl::StatusOr<Progress> Mirror::Impl::Reload(std::span<const Entry> batch, Stre
     snapshots.push_back(snapshot);
   }
   if (batch.size() > 1) KVHAUL_RETURN_IF_ERROR(CheckApart(batch));
-  KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(std::move(all), /*step=*/1, reloads.get(), after));
+  const int step = LayersInStep(all, device.layout->layers);
+  KVHAUL_ASSIGN_OR_RETURN(Progress reload, Queue(std::move(all), step, reloads.get(), after));
   readings.push_back({reload, std::move(snapshots)});
   return reload;
 }

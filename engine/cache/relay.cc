@@ -13,7 +13,6 @@ namespace {
 using kernels::Box;
 using transport::CudaStatus;
 
-constexpr int64_t kSlotBytes = int64_t{8} << 20;
 constexpr int64_t kAlignment = 256;
 
 // None unless they are long.
@@ -67,8 +66,6 @@ std::vector<Relay::Load> Relay::Pick(std::vector<Job>& jobs) {
 }
 
 absl::Status Relay::Follow(Stream stream) {
-  scatters_.clear();  // An error may have left some.
-  filled_ = 0;
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent queued, transport::RecordEvent(stream));
   for (const transport::CudaStream& bus : buses_) KVHAUL_RETURN_IF_ERROR(Await(queued, bus.get()));
   return absl::OkStatus();
@@ -82,38 +79,43 @@ absl::Status Relay::Run(std::span<const Load> loads, Range layers, Stream stream
       for (const Range run : runs) {
         for (int64_t row = run.begin; row < run.end; row += rows_in_slot) {
           KVHAUL_RETURN_IF_ERROR(
-              Fetch(box.Planes(plane, 1).Rows(row, std::min(rows_in_slot, run.end - row)), stream));
+              Add(box.Planes(plane, 1).Rows(row, std::min(rows_in_slot, run.end - row)), stream));
         }
       }
     }
   }
-  return scatters_.empty() ? absl::OkStatus() : Scatter(stream);
+  return Flush(stream);
 }
 
-absl::Status Relay::Fetch(Box run, Stream stream) {
-  if (filled_ + run.bytes() > kSlotBytes) KVHAUL_RETURN_IF_ERROR(Scatter(stream));
-  if (filled_ == 0 && emptied_[slot_] != nullptr)
-    KVHAUL_RETURN_IF_ERROR(Await(emptied_[slot_], bus()));
-  const uintptr_t from = run.src.Plane(0) + run.src.RowOffset(0);
-  const uintptr_t to = ring_->region().address + slot_ * kSlotBytes + filled_;
-  KVHAUL_RETURN_IF_ERROR(
-      CudaStatus(cudaMemcpyAsync(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from),
-                                 run.bytes(), cudaMemcpyHostToDevice, bus()),
-                 "to queue a copy"));
-  filled_ += (run.bytes() + kAlignment - 1) / kAlignment * kAlignment;
-  run.src = run.Dense(to);
-  scatters_.push_back(run);
+absl::Status Relay::Add(Box run, Stream stream) {
+  if (batch_.bytes + run.bytes() > kSlotBytes) KVHAUL_RETURN_IF_ERROR(Flush(stream));
+  const uintptr_t place = ring_->region().address + slot_ * kSlotBytes + batch_.bytes;
+  batch_.sources.push_back(reinterpret_cast<const void*>(run.src.Plane(0) + run.src.RowOffset(0)));
+  batch_.places.push_back(reinterpret_cast<void*>(place));
+  batch_.sizes.push_back(run.bytes());
+  batch_.bytes += (run.bytes() + kAlignment - 1) / kAlignment * kAlignment;
+  run.src = run.Dense(place);
+  batch_.scatters.push_back(run);
   return absl::OkStatus();
 }
 
-absl::Status Relay::Scatter(Stream stream) {
+absl::Status Relay::Flush(Stream stream) {
+  const Batch batch = std::exchange(batch_, {});
+  if (batch.bytes == 0) return absl::OkStatus();
+  if (emptied_[slot_] != nullptr) KVHAUL_RETURN_IF_ERROR(Await(emptied_[slot_], bus()));
+  // Separate calls would each wait for the one before, with the bus idle in between.
+  cudaMemcpyAttributes in_order = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
+                                   .flags = cudaMemcpyFlagPreferOverlapWithCompute};
+  size_t from_first = 0;
+  KVHAUL_RETURN_IF_ERROR(
+      CudaStatus(cudaMemcpyBatchAsync(batch.places.data(), batch.sources.data(), batch.sizes.data(),
+                                      batch.sizes.size(), &in_order, &from_first, 1, bus()),
+                 "to queue a copy"));
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent fetched, transport::RecordEvent(bus()));
   KVHAUL_RETURN_IF_ERROR(Await(fetched, stream));
-  KVHAUL_RETURN_IF_ERROR(
-      CudaStatus(kernels::CopyOnGpu(std::exchange(scatters_, {}), stream), "to queue a copy"));
+  KVHAUL_RETURN_IF_ERROR(CudaStatus(kernels::CopyOnGpu(batch.scatters, stream), "to queue a copy"));
   KVHAUL_ASSIGN_OR_RETURN(emptied_[slot_], transport::RecordEvent(stream));
   slot_ = (slot_ + 1) % emptied_.size();
-  filled_ = 0;
   return absl::OkStatus();
 }
 

@@ -17,6 +17,8 @@ namespace kvhaul::engine {
 // from one layer to the next, which kernels that read across it, one after another, cannot keep up.
 class Relay {
  public:
+  static constexpr int64_t kSlotBytes = int64_t{8} << 20;
+
   struct Load {
     Job job;
     std::vector<Range> runs;  // Of rows that follow one another in the source.
@@ -33,8 +35,17 @@ class Relay {
   absl::Status Run(std::span<const Load> loads, Range layers, Stream stream);
 
  private:
-  absl::Status Fetch(kernels::Box run, Stream stream);
-  absl::Status Scatter(Stream stream);
+  // What is bound for the slot that is being filled.
+  struct Batch {
+    std::vector<const void*> sources;
+    std::vector<void*> places;
+    std::vector<size_t> sizes;
+    std::vector<kernels::Box> scatters;
+    int64_t bytes = 0;
+  };
+
+  absl::Status Add(kernels::Box run, Stream stream);
+  absl::Status Flush(Stream stream);
   Stream bus() const { return buses_[slot_ % buses_.size()].get(); }
 
   std::unique_ptr<transport::Allocation> ring_;
@@ -43,8 +54,7 @@ class Relay {
   std::array<transport::CudaStream, 2> buses_;
 
   size_t slot_ = 0;  // That is being filled.
-  int64_t filled_ = 0;
-  std::vector<kernels::Box> scatters_;
+  Batch batch_;
 };
 
 }  // namespace kvhaul::engine
