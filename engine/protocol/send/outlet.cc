@@ -223,7 +223,7 @@ absl::Status Outlet::OnPull(const wire::Pull& pull) {
 
 void Outlet::Gather(const std::shared_ptr<Delivery>& delivery,
                     const std::shared_ptr<const RouteEnd>& end, std::vector<kernels::Box> boxes,
-                    Chunk chunk, Slots::Lease lease) {
+                    const Chunk& chunk, Slots::Lease lease) {
   if (delivery->offer() == nullptr) return Answer(chunk.Empty(), nullptr);
   context_.io.Gather(std::move(boxes), chunk,
                      [outlet = weak_from_this(), delivery, end, chunk, lease = std::move(lease),

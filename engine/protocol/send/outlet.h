@@ -36,7 +36,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   // Describes the pool, if that is news. Returns whether the receiver can read it by itself.
   bool Introduce(const std::shared_ptr<const LocalPool>& pool);
   void Gather(const std::shared_ptr<Delivery>& delivery, const std::shared_ptr<const RouteEnd>& end,
-              std::vector<kernels::Box> boxes, Chunk chunk, Slots::Lease lease);
+              std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
   void Answer(const Chunk& chunk, Slots::Lease lease);
   void Refuse(uint64_t transfer, const absl::Status& error);
 
