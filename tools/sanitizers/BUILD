@@ -9,9 +9,12 @@ config_setting(
 )
 
 sh_binary(
-    name = "with_tsan_options",
-    srcs = ["with_tsan_options.sh"],
-    data = ["tsan_suppressions.txt"],
+    name = "with_options",
+    srcs = ["with_options.sh"],
+    data = [
+        "lsan_suppressions.txt",
+        "tsan_suppressions.txt",
+    ],
 )
 
 precompiled_header(
