@@ -1,4 +1,5 @@
 # Everything the build needs. ./bazelw installs it into .tools/build.
+# What the packages carry is also named in NOTICE and tools/package/pack.sh.
 channels: [conda-forge, nodefaults]
 dependencies:
   - bazel 7.7.1.*  # Bazel 9 has no WORKSPACE. It fixes the Abseil and protobuf versions.

@@ -36,7 +36,8 @@ class BazelHook(BuildHookInterface[Any]):
             root / "python/kvhaul", package, ignore=shutil.ignore_patterns("__pycache__")
         )
         (package / "_sdk").mkdir()
-        run("tar", "-xf", root / "bazel-bin/kvhaul.tar.gz", "-C", package / "_sdk", "bin", "lib")
+        archive = root / "bazel-bin/kvhaul.tar.gz"
+        run("tar", "-xf", archive, "-C", package / "_sdk", "bin", "lib", "share")
         extension = shutil.copyfile(root / "bazel-bin/python/_native.so", package / "_native.so")
         run(root / ".tools/build/bin/patchelf", "--set-rpath", "$ORIGIN/_sdk/lib", extension)
         run(

@@ -19,7 +19,8 @@ conda_client() {
   }
 }
 
-# ensure_environment FOLDER PINS: makes FOLDER hold the packages that the file PINS lists.
+# ensure_environment FOLDER PINS [COMMAND...]: makes FOLDER hold the packages that the file PINS
+# lists. COMMAND finishes an install.
 ensure_environment() (
   set -euo pipefail
   local folder=$1 pins=$2 client
@@ -33,5 +34,6 @@ ensure_environment() (
   [[ ! -d $folder ]] || chmod -R u+w "$folder"
   rm -rf "$folder"
   "$client" env create --quiet --yes --prefix "$folder" --file "$pins" >&2
+  "${@:3}"
   cp "$pins" "$folder/pins.yml"
 )

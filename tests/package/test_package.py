@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,14 @@ def test_both_commands_run(prefix):
     for command in (prefix / "bin/kvhaul", Path(sys.executable).with_name("kvhaul")):
         report = json.loads(run(command, "bench", "--tokens", "64", "--requests", "2", "--json"))
         assert (report["requests"], report["failed"], report["mismatched_bytes"]) == (2, 0, 0)
+
+
+def test_both_carry_the_licences_of_what_they_contain(prefix):
+    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
+        files = [path for path in root.glob("share/doc/kvhaul/licenses/**/*") if path.is_file()]
+        texts = b"".join(path.read_bytes() for path in files)
+        for holder in (b"Google Inc", b"Niels Lohmann", b"NVIDIA", b"UT-Battelle", b"Wenzel Jakob"):
+            assert holder in texts, (root, holder)
 
 
 PROBE = """

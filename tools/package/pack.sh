@@ -49,6 +49,10 @@ cat tools/package/ucx.conf "$prefix/etc/ucx/ucx.conf" |
 
 install -D -m 644 -t "$root/include/kvhaul" engine/include/kvhaul/*.h
 install -D -m 644 -t "$root/share/doc/kvhaul" LICENSE NOTICE
+mkdir "$root/share/doc/kvhaul/licenses"
+cp -r -t "$root/share/doc/kvhaul/licenses" "$prefix"/share/licenses/{cli11,cpp-httplib,cuda-cudart} \
+  "$prefix"/share/licenses/{libabseil,libprotobuf,libzlib,nanobind,nlohmann_json,openssl} \
+  "$prefix"/share/licenses/{prometheus-cpp,ucx}
 install -D -m 644 -t "$root/lib/cmake/kvhaul" tools/package/*.cmake
 install -D -m 644 -t "$root/lib/pkgconfig" tools/package/kvhaul.pc
 sed -i "s/@VERSION@/$(<VERSION)/" "$root"/lib/{cmake/kvhaul,pkgconfig}/*
