@@ -3,8 +3,8 @@
 Usage: test_summary.py FOLDER_OF_BUILD_EVENTS [FAILED_STEP...]
 
 Bazel's build events name a run's own XML reports alone, so stale ones are never counted. A JUnit
-report in the folder is counted as it is. The last line is
-"N passed, N failed, N skipped"; the exit status is 1 if anything failed.
+report in the folder is counted as it is. The last two lines are "N skipped" and
+"N passed, N failed"; the exit status is 1 if anything failed.
 """
 
 import json
@@ -74,7 +74,8 @@ def main(events_folder, *failed_steps):
     for outcome in ("skipped", "failed"):
         for description in sorted(outcomes[outcome]):
             print(outcome.upper(), description)
-    print(", ".join(f"{len(cases)} {outcome}" for outcome, cases in outcomes.items()))
+    print(f"{len(outcomes['skipped'])} skipped")
+    print(f"{len(outcomes['passed'])} passed, {len(outcomes['failed'])} failed")
     return 1 if outcomes["failed"] else 0
 
 
