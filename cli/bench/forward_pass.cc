@@ -24,7 +24,7 @@ Result<ForwardPass> ForwardPass::Create(Agent& agent, const Pool& pool,
                                         std::chrono::nanoseconds time, bool spin) {
   KVHAUL_ASSIGN_OR_RETURN(Publisher publisher, agent.NewPublisher(pool));
   ForwardPass pass(std::move(publisher), pool.layout(), time, spin);
-  if (pool.memory() != Memory::kHost) {
+  if (*pool.memory() != Memory::kHost) {
     KVHAUL_ASSIGN_OR_RETURN(pass.stream_, NewStream());
   }
   if (spin) KVHAUL_RETURN_IF_ERROR(CudaStatus(Spin(0, pass.stream_.get()), "loading a kernel"));

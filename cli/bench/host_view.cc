@@ -9,7 +9,8 @@ namespace kvhaul::cli {
 
 HostView::HostView(const Pool& pool, std::span<uint8_t> scratch)
     : scratch_(scratch),
-      buffers_{View(pool.kv_buffers(), pool.memory()), View(pool.state_buffers(), pool.memory())} {}
+      buffers_{View(pool.kv_buffers(), *pool.memory()),
+               View(pool.state_buffers(), *pool.memory())} {}
 
 std::span<uint8_t> HostView::Take(size_t bytes) {
   if (bytes > scratch_.size()) return owned_.emplace_back(bytes);

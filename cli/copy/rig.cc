@@ -82,7 +82,7 @@ class CheckedEnd {
 }  // namespace
 
 Status CopyRig::Provide(End& end, const Layout& layout, Memory memory) {
-  if (end.pool && end.pool->layout() == layout && end.pool->memory() == memory) return {};
+  if (end.pool && end.pool->layout() == layout && *end.pool->memory() == memory) return {};
   end.pool.reset();
   KVHAUL_ASSIGN_OR_RETURN(end.pool, Pool::Allocate(layout, memory));
   return {};
@@ -101,7 +101,7 @@ Result<std::span<uint8_t>> CopyRig::Block(End& end, Memory memory) {
 }
 
 Result<std::span<uint8_t>> CopyRig::Shadow(End& end) {
-  if (end.pool->memory() != Memory::kDevice) return std::span<uint8_t>();
+  if (*end.pool->memory() != Memory::kDevice) return std::span<uint8_t>();
   return Block(end, Memory::kPinned);
 }
 

@@ -17,7 +17,6 @@ using engine::Job;
 using engine::Jobs;
 using engine::PoolBody;
 using engine::ToPublic;
-using transport::CudaStatus;
 
 namespace {
 
@@ -116,7 +115,7 @@ absl::StatusOr<Progress> Mirror::Impl::Queue(Jobs jobs, int step, Stream own, St
   }
   KVHAUL_RETURN_IF_ERROR(engine::Within(transport::CheckNotCapturing(after), "`after`"));
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent ready, transport::RecordEvent(after));
-  KVHAUL_RETURN_IF_ERROR(CudaStatus(cudaStreamWaitEvent(own, ready.get()), "to wait for a stream"));
+  KVHAUL_RETURN_IF_ERROR(transport::AwaitEvent(ready, own));
   const std::vector<engine::Relay::Load> loads = engine::Relay::Pick(jobs.list);
   absl::Status status = loads.empty() ? absl::OkStatus() : relay->Follow(own);
   for (int layer = 0; layer < progress->layers && status.ok(); layer += step) {

@@ -19,8 +19,7 @@ absl::Status Progress::Impl::Hold(int layer, Stream stream) const {
   const auto later = marks.upper_bound(layer);
   if (later == marks.begin()) return absl::OkStatus();
   KVHAUL_RETURN_IF_ERROR(transport::CheckNotCapturing(stream));
-  return CudaStatus(cudaStreamWaitEvent(stream, std::prev(later)->second.get()),
-                    "to wait for a layer");
+  return transport::AwaitEvent(std::prev(later)->second, stream);
 }
 
 Progress::Progress(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -11,6 +11,7 @@ namespace kvhaul::engine {
 namespace {
 
 using kernels::Box;
+using transport::AwaitEvent;
 using transport::CudaStatus;
 
 constexpr int64_t kAlignment = 256;
@@ -34,10 +35,6 @@ std::vector<Range> SourceRuns(const Box& box) {
     next = offset + row_bytes;
   }
   return runs;
-}
-
-absl::Status Await(const transport::CudaEvent& event, Stream stream) {
-  return CudaStatus(cudaStreamWaitEvent(stream, event.get()), "to wait for a stream");
 }
 
 }  // namespace
@@ -67,7 +64,8 @@ std::vector<Relay::Load> Relay::Pick(std::vector<Job>& jobs) {
 
 absl::Status Relay::Follow(Stream stream) {
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent queued, transport::RecordEvent(stream));
-  for (const transport::CudaStream& bus : buses_) KVHAUL_RETURN_IF_ERROR(Await(queued, bus.get()));
+  for (const transport::CudaStream& bus : buses_)
+    KVHAUL_RETURN_IF_ERROR(AwaitEvent(queued, bus.get()));
   return absl::OkStatus();
 }
 
@@ -102,7 +100,7 @@ absl::Status Relay::Add(Box run, Stream stream) {
 absl::Status Relay::Flush(Stream stream) {
   const Batch batch = std::exchange(batch_, {});
   if (batch.bytes == 0) return absl::OkStatus();
-  if (emptied_[slot_] != nullptr) KVHAUL_RETURN_IF_ERROR(Await(emptied_[slot_], bus()));
+  if (emptied_[slot_] != nullptr) KVHAUL_RETURN_IF_ERROR(AwaitEvent(emptied_[slot_], bus()));
   // Separate calls would each wait for the one before, with the bus idle in between.
   cudaMemcpyAttributes in_order = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
                                    .flags = cudaMemcpyFlagPreferOverlapWithCompute};
@@ -112,7 +110,7 @@ absl::Status Relay::Flush(Stream stream) {
                                       batch.sizes.size(), &in_order, &from_first, 1, bus()),
                  "to queue a copy"));
   KVHAUL_ASSIGN_OR_RETURN(const transport::CudaEvent fetched, transport::RecordEvent(bus()));
-  KVHAUL_RETURN_IF_ERROR(Await(fetched, stream));
+  KVHAUL_RETURN_IF_ERROR(AwaitEvent(fetched, stream));
   KVHAUL_RETURN_IF_ERROR(CudaStatus(kernels::CopyOnGpu(batch.scatters, stream), "to queue a copy"));
   KVHAUL_ASSIGN_OR_RETURN(emptied_[slot_], transport::RecordEvent(stream));
   slot_ = (slot_ + 1) % emptied_.size();

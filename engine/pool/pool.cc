@@ -1,5 +1,7 @@
 #include "kvhaul/pool.h"
 
+#include <algorithm>
+
 #include "engine/layout/report.h"
 #include "engine/layout/sizes.h"
 #include "engine/pool/pool_body.h"
@@ -39,7 +41,15 @@ Pool::~Pool() = default;
 const Layout& Pool::layout() const { return *body_->layout; }
 const Buffers& Pool::kv_buffers() const { return body_->kv; }
 const Buffers& Pool::state_buffers() const { return body_->state; }
-Memory Pool::memory(size_t group) const { return body_->memory.at(group); }
+
+Result<Memory> Pool::memory(std::string_view group) const {
+  const std::vector<Group>& groups = layout().groups;
+  const auto found =
+      group.empty() ? groups.begin() : std::ranges::find(groups, group, &Group::name);
+  if (found == groups.end())
+    return engine::ToPublic(engine::Invalid("the pool has no group ", engine::Quoted(group)));
+  return body_->memory[found - groups.begin()];
+}
 
 std::vector<int64_t> Pool::state_shard_dims() const {
   std::vector<int64_t> dims;

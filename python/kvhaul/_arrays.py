@@ -17,14 +17,14 @@ class ByteArray:
 
 def arrays_of(pool: Pool, state: bool) -> list[ByteArray]:
     group_of = {
-        plane.buffer: index
-        for index, group in enumerate(pool.layout.groups)
+        plane.buffer: group.name
+        for group in pool.layout.groups
         if group.state == state
         for field in group.fields
         for plane in field.planes
     }
     buffers = pool.state_buffers if state else pool.kv_buffers
     return [
-        ByteArray(pool, address, buffers.lengths[i], pool.memory(group_of.get(i, 0)))
+        ByteArray(pool, address, buffers.lengths[i], pool.memory(group_of.get(i, "")))
         for i, address in enumerate(buffers.data_ptrs)
     ]

@@ -50,7 +50,8 @@ Owned<Publisher> NewPublisher(const Self& self, const OwnedPool& owned) {
 // No kernel touches plain host memory, and waiting for a stream would open a CUDA context.
 std::optional<Stream> After(const Pool& pool, nb::handle stream) {
   bool plain = true;
-  for (size_t i = 0; i < pool.layout().groups.size(); ++i) plain &= pool.memory(i) == Memory::kHost;
+  for (const Group& group : pool.layout().groups)
+    plain &= *pool.memory(group.name) == Memory::kHost;
   if (plain && stream.is_none()) return std::nullopt;
   return StreamOf(stream);
 }

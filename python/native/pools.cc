@@ -20,10 +20,8 @@ OwnedPool WrapAddresses(const Layout& layout, Memory memory, const IdsHint& addr
           nb::make_tuple(addresses, more)};
 }
 
-Memory MemoryOf(const OwnedPool& pool, size_t group) {
-  if (group >= pool->layout().groups.size())
-    RaiseInvalid("the pool has no group " + std::to_string(group));
-  return pool->memory(group);
+Memory MemoryOf(const OwnedPool& pool, const std::string& group) {
+  return Unwrap(pool->memory(group));
 }
 
 auto Arrays(bool state) {
@@ -56,7 +54,7 @@ void BindPools(nb::module_& module) {
       .def_prop_ro("state_shard_dims", [](const OwnedPool& p) { return p->state_shard_dims(); })
       .def("kv_arrays", Arrays(false), "The bytes of each KV buffer, with no copy.")
       .def("state_arrays", Arrays(true), "The bytes of each state buffer, with no copy.")
-      .def("memory", &MemoryOf, "group"_a = 0, "Where a group of the layout lies.")
+      .def("memory", &MemoryOf, "group"_a = "", "Where a group lies: by default the first.")
       .def("to_json", [](const OwnedPool& pool) { return pool->ToJson(); })
       .def("__str__", [](const OwnedPool& pool) { return pool->ToString(); });
 }

@@ -52,7 +52,7 @@ class Cache {
         const PoolOptions& options = {});
 
   const Pool& pool() const { return pool_; }
-  bool on_device() const { return pool_.memory() == Memory::kDevice; }
+  bool on_device() const { return *pool_.memory() == Memory::kDevice; }
   std::span<const Extent> extents() const { return extents_; }
 
   // The first call for a request gives it scattered pages and a state slot.

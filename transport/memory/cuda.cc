@@ -108,6 +108,10 @@ absl::StatusOr<CudaEvent> RecordEvent(cudaStream_t stream) {
   return event;
 }
 
+absl::Status AwaitEvent(const CudaEvent& event, cudaStream_t stream) {
+  return CudaStatus(cudaStreamWaitEvent(stream, event.get()), "to wait for a stream");
+}
+
 absl::Status CheckNotCapturing(cudaStream_t stream) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   if (const absl::Status status = CudaStatus(cudaStreamIsCapturing(stream, &capture), "on it");

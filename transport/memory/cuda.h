@@ -69,6 +69,8 @@ using CudaEvent = std::unique_ptr<CUevent_st, CudaDeleter>;
 // On the current GPU. It has the highest priority and does not wait for the default stream.
 absl::StatusOr<CudaStream> NewStream();
 absl::StatusOr<CudaEvent> RecordEvent(cudaStream_t stream);
+// Later work on the stream waits for the event.
+absl::Status AwaitEvent(const CudaEvent& event, cudaStream_t stream);
 absl::Status CheckNotCapturing(cudaStream_t stream);
 // Nothing while the work before the event is still running.
 std::optional<absl::Status> PollEvent(const CudaEvent& event);

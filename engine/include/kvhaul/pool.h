@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kvhaul/layout.h"
@@ -73,8 +74,8 @@ class Pool {
   const Buffers& state_buffers() const;
   // For each state buffer, the length on this rank of the dimension that ranks split.
   std::vector<int64_t> state_shard_dims() const;
-  // Where a group of the layout lies.
-  Memory memory(size_t group = 0) const;
+  // Where a group of the layout lies: by default the first.
+  Result<Memory> memory(std::string_view group = {}) const;
 
   // The layout's report, with the pool's name and memory.
   std::string ToString() const;

@@ -44,7 +44,8 @@ TEST(Register, ReportsItsDescriptorsBack) {
   EXPECT_EQ(pool->kv_buffers(), kv);
   EXPECT_EQ(pool->state_buffers(), state);
   EXPECT_THAT(pool->state_shard_dims(), ElementsAre(64, 64, 2, 2));
-  EXPECT_EQ(pool->memory(), Memory::kHost);
+  EXPECT_EQ(*pool->memory(), Memory::kHost);
+  EXPECT_THAT(pool->memory("draft").status(), Is(Code::kInvalidArgument, "no group", "draft"));
 }
 
 TEST(Register, RefusesDescriptorsThatDoNotFitTheLayout) {
@@ -200,8 +201,8 @@ TEST_F(CudaPools, AreRecognised) {
   for (const Memory memory : {Memory::kHost, Memory::kPinned, Memory::kDevice}) {
     const Pool pool = *agent.Allocate(HalfOfTheModel(), memory);
     const Pool again = *agent.Register(pool.layout(), pool.kv_buffers(), pool.state_buffers());
-    EXPECT_EQ(again.memory(0), memory);
-    EXPECT_EQ(again.memory(1), memory);
+    EXPECT_EQ(*again.memory("full"), memory);
+    EXPECT_EQ(*again.memory("state"), memory);
   }
 }
 

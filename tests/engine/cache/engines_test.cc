@@ -64,7 +64,7 @@ class Tensors {
 
   Pool Wrap() const {
     if (tables_.empty()) return *Pool::Wrap(own_.image.layout, own_.pool.kv_buffers());
-    return *Pool::WrapAddresses(own_.image.layout, own_.pool.memory(), tables_[0].span(),
+    return *Pool::WrapAddresses(own_.image.layout, *own_.pool.memory(), tables_[0].span(),
                                 tables_[1].span());
   }
 

@@ -13,7 +13,7 @@ const Named& Called(const std::vector<Named>& items, const std::string& name) {
 }
 
 bool NeedsGpu(const Pool& pool) {
-  return pool.memory(pool.layout().groups.size() - 1) != Memory::kHost;
+  return *pool.memory(pool.layout().groups.back().name) != Memory::kHost;
 }
 
 // The offset of each element of `field`'s row, within a row of `in`.
