@@ -92,6 +92,20 @@ TEST_P(Conformance, EndsRequestsInTheOrderThatTheyBecomeReady) {
   prefill.Do(AwaitEnd{unsent}, AwaitEnd{unattached}, AwaitEnd{ready});
 }
 
+class SeveralNics : public Conformance {};
+
+TEST_P(SeveralNics, ShareTheBytesOfOneRequest) {
+  if (MostBytesByNic().size() != 2) GTEST_SKIP() << "this needs two RDMA devices";
+  // UCX splits only a long message between devices.
+  const Shape shape{.page_size = 2048, .tokens = 4096};
+  const Request request{1, shape.tokens};
+  Child& prefill = StartPrefill(shape);
+  Decode& decode = StartDecode(shape);
+  ASSERT_NO_FATAL_FAILURE(Move(prefill, decode, *decode.agent.Connect(prefill.address()), request));
+  EXPECT_THAT(MostBytesByNic(),
+              testing::Each(testing::Gt(shape.OfRank(0).RequestBytes(request.tokens) / 3)));
+}
+
 // The first request loads the kernels and connects NCCL, either of which may wait for the whole
 // GPU.
 class StreamOrder : public Conformance {};
@@ -137,6 +151,7 @@ TEST_P(StreamOrder, Case6PagesAreWrittenOnlyAfterTheReceiversStream) {
 constexpr testing::PrintToStringParamName kByName;
 INSTANTIATE_TEST_SUITE_P(Host, Conformance, testing::ValuesIn(HostSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Rdma, Conformance, testing::ValuesIn(RdmaSettings()), kByName);
+INSTANTIATE_TEST_SUITE_P(Rdma, SeveralNics, testing::ValuesIn(RdmaSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Cuda, Conformance, testing::ValuesIn(CudaSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Cuda, StreamOrder, testing::ValuesIn(CudaSettings()), kByName);
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 namespace kvhaul::test {
 namespace {
@@ -14,14 +15,13 @@ std::vector<std::unique_ptr<Child>>& IdleProcesses() {
   return processes;
 }
 
-int64_t RdmaPacketsSent() {
-  int64_t sum = 0;
+std::map<std::string, int64_t> RdmaPacketsSent() {
+  std::map<std::string, int64_t> by_device;
   for (const auto& device : std::filesystem::directory_iterator("/sys/class/infiniband")) {
-    int64_t packets = 0;
-    std::ifstream(device.path() / "ports/1/hw_counters/sent_pkts") >> packets;
-    sum += packets;
+    std::ifstream(device.path() / "ports/1/hw_counters/sent_pkts") >>
+        by_device[device.path().filename()];
   }
-  return sum;
+  return by_device;
 }
 
 // Roomier than a source of the same shape, and so shuffled in another way.
@@ -38,9 +38,17 @@ void Rig::Use(const Setting& setting) {
   setting_ = setting;
 }
 
+std::vector<int64_t> Rig::MostBytesByNic() const {
+  std::vector<int64_t> bytes;
+  for (const auto& [device, packets] : RdmaPacketsSent())
+    bytes.push_back((packets - packets_before_.at(device)) * kLargestRdmaPacket);
+  return bytes;
+}
+
 void Rig::TearDown() {
   if (setting_.rdma()) {
-    EXPECT_GE(RdmaPacketsSent() - packets_before_, bytes_received_ / kLargestRdmaPacket);
+    const std::vector<int64_t> sent = MostBytesByNic();
+    EXPECT_GE(std::reduce(sent.begin(), sent.end()), bytes_received_);
   }
   if (HasFailure()) children_.clear();
   decodes_.clear();

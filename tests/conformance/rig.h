@@ -5,6 +5,7 @@
 #define KVHAUL_TESTS_CONFORMANCE_RIG_H_
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,6 +55,9 @@ class Rig : public testing::Test {
   static Transfer Begin(Child& prefill, Decode& decode, const Peer& peer, const Request& request);
   static void Begin(Child& prefill, Child& decode, const Request& request);
 
+  // What each RDMA device can have carried in this test, by its count of packets.
+  std::vector<int64_t> MostBytesByNic() const;
+
   Setting setting_;
   std::vector<std::string> launcher_;  // Of children.
 
@@ -63,7 +67,7 @@ class Rig : public testing::Test {
   std::vector<std::unique_ptr<Child>> children_;
   std::deque<Decode> decodes_;
   int64_t bytes_received_ = 0;
-  int64_t packets_before_ = 0;
+  std::map<std::string, int64_t> packets_before_;
 };
 
 // What every path must do. CaseN in a test's name is its row in the table of failures.

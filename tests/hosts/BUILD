@@ -19,6 +19,23 @@ guest_test(
     binary = "soft_roce.sh",
 )
 
+guest_test(
+    name = "numa_test",
+    size = "medium",
+    binary = ":numa",
+)
+
+cc_binary(
+    name = "numa",
+    testonly = True,
+    srcs = ["numa_test.cc"],
+    deps = [
+        "//tests/support:numa",
+        "//transport/memory",
+        "@conda//:gtest_main",
+    ],
+)
+
 namespace_test(
     name = "namespaces_test",
     size = "medium",

@@ -22,10 +22,12 @@ job=$(mktemp -d "$TEST_TMPDIR/job.XXXXXX")
   echo "set -o pipefail; cd ${PWD@Q} && ${*@Q} 2>&1 | cat"
 } >"$job/script"
 
-# Bazel's time limit ends a guest that hangs.
-qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3072 -nodefaults -nic none -display none \
+# Bazel's time limit ends a guest that hangs. Its second NUMA node has memory alone.
+qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3328 -nodefaults -nic none -display none \
+  -object memory-backend-ram,id=near,size=3072M -numa node,memdev=near,cpus=0-1 \
+  -object memory-backend-ram,id=far,size=256M -numa node,memdev=far \
   -serial stdio -no-reboot -kernel "$KVHAUL_GUEST/vmlinuz" -initrd "$KVHAUL_GUEST/initrd" \
-  -append "console=ttyS0 quiet panic=-1 mitigations=off" \
+  -append "console=ttyS0 quiet panic=-1 mitigations=off numa_balancing=disable" \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
   -virtfs "local,path=${job//,/,,},mount_tag=job,security_model=none" </dev/null | sed -u 's/\r$//'
 

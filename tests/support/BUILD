@@ -66,6 +66,12 @@ cc_library(
 )
 
 cc_library(
+    name = "numa",
+    hdrs = ["numa.h"],
+    deps = ["@conda//:gtest"],
+)
+
+cc_library(
     name = "ports",
     hdrs = ["ports.h"],
     deps = ["//base:descriptor"],

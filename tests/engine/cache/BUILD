@@ -22,7 +22,9 @@ cc_test(
         "//tests/support:contents",
         "//tests/support:dice",
         "//tests/support:memory",
+        "//tests/support:numa",
         "//tests/support:outcomes",
+        "//transport/memory",
         "@conda//:gtest_main",
     ],
 )

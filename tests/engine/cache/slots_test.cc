@@ -7,7 +7,9 @@
 #include "tests/engine/cache/shadow.h"
 #include "tests/support/contents.h"
 #include "tests/support/dice.h"
+#include "tests/support/numa.h"
 #include "tests/support/outcomes.h"
+#include "transport/memory/bus.h"
 
 namespace kvhaul::test {
 namespace {
@@ -128,7 +130,7 @@ TEST_P(PoolTest, ScratchStateHoldsDraftsAndCannotBeSent) {
   EXPECT_EQ(StateSlots::Create(pool.pool)->scratch(), nullptr);
   const StateSlots state = *StateSlots::Create(pool.pool, {.draft_tokens = 3});
   const Pool& scratch = *state.scratch();
-  EXPECT_EQ(scratch.memory(), GetParam());
+  EXPECT_EQ(*scratch.memory(), GetParam());
   EXPECT_EQ(scratch.layout().PoolBytes(), 15 * layout.StateBytes());
   EXPECT_THAT(agent.Send("key", scratch, {.state_slot = 0}).status(),
               Is(Code::kInvalidArgument, "does not belong to this agent"));
@@ -292,6 +294,19 @@ TEST(CudaMirror, ReloadsMoreThanItsRingHoldsFromSeveralRuns) {
   EXPECT_THAT(mirror.Reload({{{*mirror.Backup(from), to}}})->Wait(), IsOk());
   device.image.Take(Image(device.image), from, to);
   EXPECT_TRUE(device.IsAsExpected());
+}
+
+TEST(CudaMirror, LiesOnTheNumaNodeOfItsGpu) {
+  if (GpuCount() == 0) GTEST_SKIP() << "no GPU";
+  const int node = transport::PlaceOfGpu(0).numa_node;
+  if (node < 0) GTEST_SKIP() << "this machine does not say which NUMA node has the GPU";
+  const Layout layout = *Layout::ForModel(*Model::Load("demo-hybrid"));
+  const Pool device = *Pool::Allocate(layout, Memory::kDevice);
+  const Mirror mirror = *Mirror::Create(device, layout);
+  for (const Buffers& buffers : {mirror.host().kv_buffers(), mirror.host().state_buffers()}) {
+    for (size_t i = 0; i < buffers.data_ptrs.size(); ++i)
+      EXPECT_TRUE(IsPlacedOnNode(buffers.data_ptrs[i], buffers.lengths[i], node));
+  }
 }
 
 TEST(CudaMirror, ALayerIsThereLongBeforeTheLast) {
