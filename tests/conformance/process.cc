@@ -22,6 +22,8 @@ bool Process::Init(int argc, char** argv) {
   setenv("NCCL_HOSTID", ("kvhaul-" + std::to_string(getpid())).c_str(), 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
+  // Its health monitor dials a dead process for a minute, with sockets that would count as leaks.
+  setenv("NCCL_RAS_ENABLE", "0", 1);
   // Or other streams may share a hardware queue with a kernel that waits for a frozen peer.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
   if (argc != 2 || argv[1] != kChildFlag) return false;
