@@ -132,6 +132,16 @@ cc_test(
     ],
 )
 
+cc_test(
+    name = "fair_queue_test",
+    size = "small",
+    srcs = ["fair_queue_test.cc"],
+    deps = [
+        "//engine/protocol:receive",
+        "@conda//:gtest_main",
+    ],
+)
+
 cc_library(
     name = "mutant_main",
     srcs = ["mutant_test.cc"],

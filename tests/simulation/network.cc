@@ -61,7 +61,12 @@ class Network::End {
   }
 
   void Read(const std::vector<kernels::Box>& boxes, engine::Done done) {
-    const int operation = Begin({}, WithoutCount(std::move(done)));
+    if (++reads_ > kMostReads) world_.Violate(process_.name(), " reads past its window");
+    const int operation =
+        Begin({}, WithoutCount([this, done = std::move(done)](const absl::Status& status) mutable {
+                --reads_;
+                done(status);
+              }));
     if (world_.Strikes(kLostData)) return;
     const auto read = [this, operation](uintptr_t from, uintptr_t to, int64_t bytes) {
       if (!operations_.contains(operation) || !CarriesData()) return;
@@ -101,6 +106,8 @@ class Network::End {
   }
 
  private:
+  static constexpr int kMostReads = 4;
+
   struct Operation {
     Chunk chunk;
     Completion done;
@@ -168,6 +175,7 @@ class Network::End {
   bool cut_ = false;
   Time last_arrival_;
   int next_operation_ = 0;
+  int reads_ = 0;
   std::map<int, Operation> operations_;
   std::map<uint64_t, int> expected_;  // Operations, by chunk.
 };

@@ -193,6 +193,7 @@ void Process::Copy(std::vector<Box> boxes, Memory, Memory, engine::Done done) {
     if (!mapped_.contains(source)) return world_.Violate(name(), " reads what it has not mapped");
     WriteRead(to, source->At(from, bytes));
   };
+  world_.Count("copies");
   Launch(boxes, copy, std::move(done));
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/protocol/paths.h"
+#include "engine/protocol/receive/fair_queue.h"
 #include "engine/protocol/receive/remote_pool.h"
 #include "engine/route/backlog.h"
 #include "engine/route/frontier.h"
@@ -22,7 +23,7 @@ struct Course {
   Memory to;
   std::shared_ptr<const RouteEnd> source_end;  // If it reads the source's pool by itself.
   Backlog backlog;
-  bool queued = false;  // With the fetcher.
+  Ticket ticket;  // With the fetcher.
   int64_t bytes = 0;
   int64_t shortest_run = INT64_MAX;  // On the direct path.
   // What a course that reads the source has landed goes on to this one, if checksums are wanted.

@@ -21,23 +21,22 @@ constexpr Duration kChunkPatience = std::chrono::seconds(30);
 }  // namespace
 
 void Fetcher::Queue::Add(std::shared_ptr<Leg> leg, Course& course) {
-  if (course.backlog.empty() || std::exchange(course.queued, true)) return;
-  by_end_.emplace(even_share_ + course.backlog.bytes(), std::pair(std::move(leg), &course));
+  courses_.Raise({std::move(leg), &course}, course.ticket, course.backlog.bytes());
 }
 
 const Course* Fetcher::Queue::Front() {
-  while (!by_end_.empty() && !by_end_.begin()->second.first->open()) by_end_.erase(by_end_.begin());
-  if (by_end_.empty()) even_share_ = 0;
-  return by_end_.empty() ? nullptr : by_end_.begin()->second.second;
+  while (const auto* front = courses_.front()) {
+    if (front->first->open()) return front->second;
+    courses_.Serve(front->second->ticket.bytes);
+  }
+  return nullptr;
 }
 
 Fetcher::Job Fetcher::Queue::Take(int64_t max_bytes) {
-  const auto& [leg, course] = by_end_.begin()->second;
+  const auto& [leg, course] = *courses_.front();
   Job job{leg, course, course->source_end, course->backlog.Take(max_bytes)};
   for (const Span& span : job.spans) job.bytes += leg->end().Bytes(span);
-  even_share_ += static_cast<double>(job.bytes) / by_end_.size();
-  course->queued = !course->backlog.empty();
-  if (!course->queued) by_end_.erase(by_end_.begin());
+  courses_.Serve(job.bytes);
   return job;
 }
 

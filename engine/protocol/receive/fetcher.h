@@ -1,7 +1,6 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_RECEIVE_FETCHER_H_
 #define KVHAUL_ENGINE_PROTOCOL_RECEIVE_FETCHER_H_
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -35,9 +34,6 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
     int64_t bytes = 0;
   };
 
-  // Weighted fair queueing: courses go whole, in the order in which they would end if they shared
-  // the link evenly. So equals go one after another, a small one overtakes large ones, and none
-  // starves.
   class Queue {
    public:
     void Add(std::shared_ptr<Leg> leg, Course& course);
@@ -48,8 +44,7 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
     int under_way = 0;
 
    private:
-    std::multimap<double, std::pair<std::shared_ptr<Leg>, Course*>> by_end_;
-    double even_share_ = 0;  // The bytes that each would have had so far.
+    FairQueue<std::pair<std::shared_ptr<Leg>, Course*>> courses_;
   };
 
   void Pump();
