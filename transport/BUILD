@@ -25,6 +25,7 @@ cc_library(
         "//base:thread_pool",
         "//transport/nccl",
         "//transport/ucx",
+        "//transport/ucx:loiterers",
         "@conda//:crypto",
     ],
 )

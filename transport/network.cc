@@ -2,11 +2,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "transport/ucx/loiterers.h"
 
 namespace kvhaul::transport {
 namespace {
 
 constexpr std::chrono::seconds kTicketPatience(30);
+constexpr std::chrono::seconds kLoiterPatience(5);
 
 }  // namespace
 
@@ -45,6 +47,16 @@ void Network::Start(Acceptor acceptor, Worker::Poller poller, const Allocation* 
         acceptor_(Connection::Create(*this, std::move(endpoint)));
       },
       std::move(poller));
+  Post([this] { WatchForLoiterers(); });
+}
+
+void Network::WatchForLoiterers() {
+  control_->After(2 * kLoiterPatience, [this] {
+    std::vector listeners = {address_};
+    for (const auto& lane : lanes_) listeners.push_back(address_.WithPort(lane->port()));
+    RunChore([listeners] { DismissLoiterers(listeners, kLoiterPatience); });
+    WatchForLoiterers();
+  });
 }
 
 // A lane's only message is the ticket of the connection that it belongs to.

@@ -43,6 +43,7 @@ class Network {
  private:
   friend class Connection;
 
+  void WatchForLoiterers();
   void OnLaneAccepted(const std::shared_ptr<Endpoint>& lane);
   void Reach(Connection& connection, const absl::StatusOr<Address>& address) const;
 

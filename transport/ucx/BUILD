@@ -16,6 +16,17 @@ cc_library(
 )
 
 cc_library(
+    name = "loiterers",
+    srcs = ["loiterers.cc"],
+    hdrs = ["loiterers.h"],
+    deps = [
+        ":address",
+        "//base:descriptor",
+        "@conda//:absl",
+    ],
+)
+
+cc_library(
     name = "devices",
     srcs = ["devices.cc"],
     hdrs = ["devices.h"],

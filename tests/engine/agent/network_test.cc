@@ -1,6 +1,7 @@
 // Peers that are many, late, absent or not kvhaul at all.
 
 #include <arpa/inet.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -147,6 +148,28 @@ std::vector<std::pair<std::string, std::string>> Noises() {
 
 INSTANTIATE_TEST_SUITE_P(Case22, Noise, testing::ValuesIn(Noises()),
                          [](const auto& noise) { return noise.param.first; });
+
+TEST(Case22, NoiseThatStaysIsClosedAndLoggedButAQuietPeerIsNot) {
+  Instance prefill;
+  Instance decode;
+  const Transfer waiting = decode->Receive(prefill[0], kRequest);
+  testing::internal::CaptureStderr();
+  std::map<std::string, Descriptor> connections;
+  for (const auto& [name, noise] : Noises()) {
+    const int socket = (connections[name] = ConnectTo(prefill->agent)).get();
+    EXPECT_EQ(send(socket, noise.data(), noise.size(), MSG_NOSIGNAL), noise.size());
+  }
+  for (const auto& [name, connection] : connections) {
+    pollfd end = {.fd = connection.get(), .events = POLLRDHUP};
+    EXPECT_EQ(TEMP_FAILURE_RETRY(poll(&end, 1, milliseconds(kPatience).count())), 1) << name;
+  }
+  EXPECT_THAT(Ends({prefill->Send(kRequest), waiting}), Each(IsOk()));
+  {
+    const Agent stopped = std::move(prefill->agent);
+  }  // Its log is then complete.
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::HasSubstr("did not speak its protocol, the last from 127.0.0.1:"));
+}
 
 void ExpectUnavailable(Path source, Path forced, const std::string& reason) {
   Instance prefill({.agent = {.path = source}});
