@@ -168,13 +168,17 @@ Status Agent::Release(const Peer& peer, std::string_view key, uint64_t attempt) 
 }
 
 std::vector<Transfer> Agent::Drain() {
+  impl_->runtime->ledger().Watch();
   std::vector<Transfer> transfers;
   for (auto& record : impl_->runtime->ledger().Drain())
     transfers.push_back(impl_->Handle(std::move(record)));
   return transfers;
 }
 
-int Agent::completion_fd() const { return impl_->runtime->ledger().fd(); }
+int Agent::completion_fd() const {
+  impl_->runtime->ledger().Watch();
+  return impl_->runtime->ledger().fd();
+}
 
 std::vector<Event> Agent::DrainEvents() { return impl_->runtime->ledger().DrainEvents(); }
 

@@ -10,8 +10,9 @@ namespace kvhaul::engine {
 
 Record::Record(std::shared_ptr<Ledger> ledger, uint64_t peer, const Request& request,
                const LocalPool& pool)
-    : pool(pool.id),
-      layers(pool.layout->layers),
+    : layout(pool.layout),
+      pool_name(pool.name),
+      plain_memory(IsPlain(pool.memory)),
       ledger_(std::move(ledger)),
       id_(request.id),
       peer_(peer),
@@ -80,7 +81,7 @@ const Outcome* Record::Await(Duration patience) {
 }
 
 void Record::Drop() {
-  if (!read_) return;
+  if (!read_ || ledger_->watched_) return;
   const std::scoped_lock lock(ledger_->mutex_);
   ledger_->ended_.erase(id_);
   ledger_->Signal();

@@ -3,6 +3,7 @@
 #ifndef KVHAUL_ENGINE_AGENT_LEDGER_H_
 #define KVHAUL_ENGINE_AGENT_LEDGER_H_
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <map>
@@ -21,6 +22,11 @@
 namespace kvhaul::engine {
 
 class Ledger;
+
+// Whether no kernel touches a pool.
+inline bool IsPlain(const std::vector<Memory>& groups) {
+  return std::ranges::count(groups, Memory::kHost) == std::ssize(groups);
+}
 
 // One transfer. Thread-safe.
 class Record final : public Observer, public std::enable_shared_from_this<Record> {
@@ -54,8 +60,9 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
   void OnLayers(int layers) override;
   void OnEnd(Outcome outcome) override;
 
-  const uint64_t pool;
-  const int layers;
+  const std::shared_ptr<const Layout> layout;
+  const std::string pool_name;
+  const bool plain_memory;
   // Of a streamed send: the pages given so far.
   std::atomic<std::shared_ptr<const Placement>> streamed_pages;
 
@@ -87,6 +94,8 @@ class Ledger {
 
   // Refuses a key that is live.
   absl::Status Admit(const Record& record);
+  // From now on, every ended transfer waits for Drain, even if its result has been read.
+  void Watch() { watched_ = true; }
   std::vector<std::shared_ptr<Record>> Drain();
   void Raise(Event event);
   std::vector<Event> DrainEvents();
@@ -105,6 +114,7 @@ class Ledger {
   std::vector<Event> events_;
   Meters meters_;
   std::atomic<bool> any_live_ = false;
+  std::atomic<bool> watched_ = false;
   Descriptor signal_;
   bool signalled_ = false;
 };

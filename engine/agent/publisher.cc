@@ -36,23 +36,37 @@ struct Publisher::Impl {
   absl::StatusOr<std::shared_ptr<const Placement>> Extend(const Entry& entry) const;
   absl::Status Begin(std::span<const Entry> batch, Stream stream) const;
 
+  absl::Status CheckStream(Stream stream) const {
+    if (!plain_memory || stream == nullptr) return absl::OkStatus();
+    return Invalid("a pool in plain host memory is published at once, not after a stream; pin it");
+  }
+
   std::shared_ptr<engine::Runtime> runtime;
-  uint64_t pool;
-  std::shared_ptr<const Layout> layout;
+  // It serves any pool that agrees in these, so graphs outlast a pool that sleeps and wakes.
+  std::string pool_name;
+  bool plain_memory;
+  int layers;
+  int end_of_layers;
   std::unique_ptr<engine::Board> board;
 };
 
 absl::StatusOr<std::shared_ptr<const Placement>> Publisher::Impl::Extend(const Entry& entry) const {
-  const Transfer::Impl& send = *entry.send.impl_;
-  const std::shared_ptr<const Placement> before = send.record->streamed_pages.load();
-  if (send.runtime != runtime || send.record->pool != pool || before == nullptr) {
-    return Invalid("it is not a streamed send from the publisher's pool");
+  const engine::Record& send = *entry.send.impl_->record;
+  const std::shared_ptr<const Placement> before = send.streamed_pages.load();
+  if (entry.send.impl_->runtime != runtime || before == nullptr) {
+    return Invalid("it is not a streamed send of the publisher's agent");
   }
-  KVHAUL_ASSIGN_OR_RETURN(Placement after, engine::PlaceFurther(*layout, *before, entry.computed));
+  if (send.pool_name != pool_name || send.plain_memory != plain_memory ||
+      send.layout->layers != layers || EndOfLayers(*send.layout) != end_of_layers) {
+    return Invalid("its pool differs from the publisher's in name, layers or kind of memory");
+  }
+  KVHAUL_ASSIGN_OR_RETURN(Placement after,
+                          engine::PlaceFurther(*send.layout, *before, entry.computed));
   return std::make_shared<const Placement>(std::move(after));
 }
 
 absl::Status Publisher::Impl::Begin(std::span<const Entry> batch, Stream stream) const {
+  KVHAUL_RETURN_IF_ERROR(CheckStream(stream));
   engine::Board::Pass pass;
   std::vector<std::shared_ptr<const Placement>> placements;
   for (const Entry& entry : batch) {
@@ -82,14 +96,15 @@ absl::Status Publisher::Impl::Begin(std::span<const Entry> batch, Stream stream)
 Result<Publisher> Agent::NewPublisher(const Pool& pool) {
   KVHAUL_ASSIGN_OR_RETURN(const auto* registered,
                           ToPublic(engine::RegisteredWith(*impl_->runtime, pool)));
+  const bool plain = engine::IsPlain(registered->memory);
   std::optional<int> gpu = registered->backing.gpu;
-  if (!gpu && std::ranges::count(registered->memory, Memory::kPinned) != 0)
-    gpu = transport::CurrentGpu().value_or(0);
-  KVHAUL_ASSIGN_OR_RETURN(auto board,
-                          ToPublic(engine::Board::Create(gpu, EndOfLayers(*registered->layout))));
+  if (!gpu && !plain) gpu = transport::CurrentGpu().value_or(0);
+  const int end_of_layers = EndOfLayers(pool.layout());
+  KVHAUL_ASSIGN_OR_RETURN(auto board, ToPublic(engine::Board::Create(gpu, end_of_layers)));
   impl_->runtime->AddBoard(*board);
-  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered->id,
-                                                     registered->layout, std::move(board)));
+  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered->name, plain,
+                                                     pool.layout().layers, end_of_layers,
+                                                     std::move(board)));
 }
 
 Publisher::Publisher(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -102,7 +117,8 @@ Status Publisher::Begin(std::span<const Entry> batch, Stream stream) {
 }
 
 Status Publisher::Publish(int layer, Stream stream) {
-  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layout->layers)));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layers)));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(impl_->CheckStream(stream)));
   return ToPublic(impl_->board->Mark(layer + 1, stream));
 }
 

@@ -32,7 +32,7 @@ int Transfer::landed_layers() const { return impl_->record->landed_layers(); }
 
 Status Transfer::WaitLayer(int layer) const {
   if (is_send()) return {Code::kInvalidArgument, "WaitLayer is for a receive"};
-  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->record->layers)));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->record->layout->layers)));
   impl_->record->AwaitLayer(layer);
   const Outcome* outcome = impl_->record->outcome();
   return outcome == nullptr ? Status() : ToPublic(outcome->status);

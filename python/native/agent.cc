@@ -1,7 +1,10 @@
 #include <nanobind/stl/pair.h>
 
+#include <algorithm>
+
 #include "python/native/module.h"
 #include "python/native/owned.h"
+#include "python/native/publisher.h"
 #include "python/native/tensors.h"
 
 namespace kvhaul::python {
@@ -41,18 +44,22 @@ OwnedPool Allocate(const Self& self, const Layout& layout, Memory memory, const 
   return OwnedPool(Unlocked([&] { return agent->Allocate(layout, memory, {name}); }));
 }
 
-Owned<Publisher> NewPublisher(const Self& self, const OwnedPool& owned) {
+bool IsPlain(const Pool& pool) {
+  return std::ranges::all_of(pool.layout().groups, [&](const Group& group) {
+    return *pool.memory(group.name) == Memory::kHost;
+  });
+}
+
+Owned<PoolsPublisher> NewPublisher(const Self& self, const OwnedPool& owned) {
   const auto agent = self.Share();
   const auto pool = owned.Share();
-  return Owned<Publisher>(Unlocked([&] { return agent->NewPublisher(*pool); }));
+  return Owned<PoolsPublisher>(
+      PoolsPublisher{Unlocked([&] { return agent->NewPublisher(*pool); }), IsPlain(*pool)});
 }
 
 // No kernel touches plain host memory, and waiting for a stream would open a CUDA context.
 std::optional<Stream> After(const Pool& pool, nb::handle stream) {
-  bool plain = true;
-  for (const Group& group : pool.layout().groups)
-    plain &= *pool.memory(group.name) == Memory::kHost;
-  if (plain && stream.is_none()) return std::nullopt;
+  if (stream.is_none() && IsPlain(pool)) return std::nullopt;
   return StreamOf(stream);
 }
 

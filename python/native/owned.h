@@ -51,7 +51,12 @@ class Owned {
         .def(
             "__enter__", [](nb::handle self) { return self; }, nb::sig(enter.c_str()))
         .def(
-            "__exit__", [](Owned& self, const nb::args&) { self.Close(); },
+            "__exit__",
+            [](Owned& self, const nb::args& exception) {
+              // A refusal must not hide the exception that ended the block.
+              const bool failed = exception.size() != 0 && !exception[0].is_none();
+              if (!failed || self.object_.use_count() == 1) self.Close();
+            },
             nb::sig("def __exit__(self, *exception: object) -> None"));
   }
 

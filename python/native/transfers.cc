@@ -5,6 +5,7 @@
 #include "python/native/module.h"
 #include "python/native/owned.h"
 #include "python/native/polled.h"
+#include "python/native/publisher.h"
 #include "python/native/tensors.h"
 
 namespace kvhaul::python {
@@ -85,19 +86,22 @@ void BindPeer(nb::module_& module) {
 }
 
 void BindPublisher(nb::module_& module) {
-  using Self = Owned<Publisher>;
-  nb::class_<Self>(module, "Publisher", "Tells streamed sends how far prefill has come.")
+  using Self = Owned<PoolsPublisher>;
+  nb::class_<Self>(
+      module, "Publisher",
+      "Tells streamed sends how far prefill has come. Keep it while a graph replays it.")
       .def(
           "begin",
           [](const Self& self, const BatchHint& batch, const StreamHint& stream) {
-            Unwrap(self->Begin(LoadBatch<Publisher::Entry, Transfer>(batch), StreamOf(stream)));
+            Unwrap(self->publisher.Begin(LoadBatch<Publisher::Entry, Transfer>(batch),
+                                         self->StreamFor(stream)));
           },
           "batch"_a, nb::kw_only(), "stream"_a = nb::none(),
           "Starts a forward pass, with each send's tokens and pages as the pass will leave them.")
       .def(
           "publish",
           [](const Self& self, int layer, const StreamHint& stream) {
-            Unwrap(self->Publish(layer, StreamOf(stream)));
+            Unwrap(self->publisher.Publish(layer, self->StreamFor(stream)));
           },
           "layer"_a, nb::kw_only(), "stream"_a = nb::none(),
           "The pass has written this layer and all before it. A CUDA graph may capture it.");

@@ -149,6 +149,12 @@ def test_arrays_show_a_pools_own_memory_and_keep_it_open(device):
     pool.close()
 
 
+def test_a_pool_in_use_does_not_hide_the_exception_of_its_block():
+    with pytest.raises(KeyError), Pool.allocate(Layout.for_model(MODEL), Memory.HOST) as pool:
+        arrays = pool.kv_arrays()
+        raise KeyError(len(arrays))
+
+
 def test_the_strides_of_a_view_are_never_applied_twice():
     layout = Layout.for_model(MODEL, page_size=HEADS, pages=2)
     views = [noise(2, HEADS, HEADS, SIZE).transpose(1, 2) for _ in range(4)]

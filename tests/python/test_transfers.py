@@ -105,6 +105,22 @@ def test_a_send_comes_after_its_stream(named):
 
 
 @needs_gpu
+def test_a_receive_comes_after_the_current_stream():
+    pair, stream = Pair("cuda"), torch.cuda.Stream()
+    pair.send()
+    pair.destination.rows.copy_(pair.expected)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(1_000_000_000)
+        pair.destination.rows.copy_(pair.expected)  # It would wipe out an earlier arrival.
+        receive = pair.receive()
+    assert not stream.query()
+    receive.wait(PATIENCE)
+    torch.cuda.synchronize()
+    assert pair.has_arrived()
+
+
+@needs_gpu
 def test_a_graph_publishes_each_pass():
     pair, graph = Pair("cuda"), torch.cuda.CUDAGraph()
     publisher = pair.prefill.new_publisher(pair.source.pool)

@@ -141,8 +141,9 @@ class Agent {
   // In place of Receive: the sends of this attempt do not wait for this rank.
   Status Release(const Peer& peer, std::string_view key, uint64_t attempt = 0);
 
-  // The transfers that have ended since the last call, but for those whose result was read through
-  // a handle that is now gone. `completion_fd` is readable while there are any; do not read it.
+  // The transfers that have ended since the last call. `completion_fd` is readable while there are
+  // any; do not read it. Until either is first called, a transfer whose result has been read is
+  // forgotten with its last handle, so a program that only waits need not drain.
   std::vector<Transfer> Drain();
   int completion_fd() const;
 

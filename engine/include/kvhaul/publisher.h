@@ -15,7 +15,8 @@ namespace kvhaul {
 //
 // With a pool in device or pinned memory, both calls take effect after the work already queued on
 // their stream, which must order them as they are called. With plain host memory they take effect
-// at once. A publisher must outlive the CUDA graphs that have captured it.
+// at once, and refuse a stream. A publisher must outlive the CUDA graphs that have captured it. It
+// also serves a pool that is registered later with the same name, layers and kind of memory.
 class Publisher {
  public:
   struct Entry {

@@ -14,6 +14,18 @@ cc_library(
 )
 
 cc_test(
+    name = "trace_test",
+    size = "small",
+    srcs = ["trace_test.cc"],
+    linkstatic = True,
+    deps = [
+        ":instance",
+        "//base:trace",
+        "@conda//:gtest_main",
+    ],
+)
+
+cc_test(
     name = "agent_test",
     size = "medium",
     srcs = [

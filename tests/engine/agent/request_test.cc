@@ -39,6 +39,19 @@ TEST_F(Limits, AKeyARequestAndAnInstanceAreRefusedJustPastThem) {
               Is(Code::kInvalidArgument, "1024"));
 }
 
+TEST_F(Limits, ATransferTooManyIsRefusedUntilAnotherEnds) {
+  const auto send = [&](int number) {
+    return prefill_->agent.Send(std::to_string(number), prefill_->cache->pool(), {1},
+                                {.streamed = true});
+  };
+  const Transfer first = *send(0);
+  for (int number = 1; number < 131072; ++number) ASSERT_TRUE(send(number).ok()) << number;
+  EXPECT_THAT(send(-1).status(), Is(Code::kResourceExhausted, "131072"));
+  first.Cancel();
+  EXPECT_THAT(End(first), Is(Code::kCancelled));
+  EXPECT_THAT(send(-1).status(), IsOk());
+}
+
 using Attachments = OneToOne;
 
 TEST_F(Attachments, HoldAnyBytesUpToTheLimit) {
@@ -282,6 +295,14 @@ TEST_F(Drain, KeepsNothingForThoseWhoWait) {
   Move(prefill_, decode_, kRequest);
   EXPECT_FALSE(HasCompletions(decode_->agent));
   EXPECT_THAT(decode_->agent.Drain(), IsEmpty());
+}
+
+TEST_F(Drain, OnceInUseAlsoReturnsThoseThatWereWaitedFor) {
+  EXPECT_THAT(prefill_->agent.Drain(), IsEmpty());
+  EXPECT_FALSE(HasCompletions(decode_->agent));
+  Move(prefill_, decode_, kRequest);
+  EXPECT_THAT(prefill_->agent.Drain(), testing::SizeIs(1));
+  EXPECT_THAT(decode_->agent.Drain(), testing::SizeIs(1));
 }
 
 using Deadlines = OneToOne;

@@ -91,7 +91,7 @@ struct Way {
 class Streaming : public testing::TestWithParam<Way> {
  protected:
   void SetUp() override {
-    if (GetParam().backing == Backing::kDevice && GpuCount() == 0) GTEST_SKIP() << "no GPU";
+    if (GetParam().backing != Backing::kHost && GpuCount() == 0) GTEST_SKIP() << "no GPU";
   }
 
   static Instance Make(const LayoutOptions& layout = {}) {
@@ -204,9 +204,22 @@ TEST_P(Streaming, CancellingOneOfABatchWakesItsWaiterAndSparesTheOther) {
   EXPECT_TRUE(decode.Gained(kRequest));
 }
 
+TEST_P(Streaming, APublisherOutlastsAPoolThatSleepsAndWakes) {
+  Instance prefill = Make();
+  Instance decode = Make();
+  Engine engine(prefill[0]);
+  const Layout layout = prefill->cache->pool().layout();
+  prefill->cache.emplace(prefill->agent, layout, GetParam().backing);
+  const Transfer receive = decode->Receive(prefill[0], kRequest);
+  engine.RunPass(engine.Send(kRequest), kRequest, kRequest.tokens);
+  EXPECT_THAT(End(receive), IsOk());
+  EXPECT_TRUE(decode.Gained(kRequest));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Streaming,
                          testing::Values(Way{"HostMapped", Path::kMapped, Backing::kHost},
                                          Way{"HostStaged", Path::kStaged, Backing::kHost},
+                                         Way{"CudaPinned", Path::kStaged, Backing::kPinned},
                                          Way{"CudaMapped", Path::kMapped, Backing::kDevice},
                                          Way{"CudaStaged", Path::kStaged, Backing::kDevice}),
                          [](const auto& info) { return info.param.name; });
@@ -232,6 +245,14 @@ TEST(Publishing, RefusesWhatWouldMisplaceBytes) {
   EXPECT_THAT(engine.publisher().Begin(std::array{entry, entry}),
               Is(Code::kInvalidArgument, "twice"));
   EXPECT_THAT(engine.publisher().Publish(kLayers), Is(Code::kInvalidArgument, "layer 4"));
+  int unused = 0;
+  const auto stream = reinterpret_cast<Stream>(&unused);
+  EXPECT_THAT(engine.publisher().Begin({}, stream), Is(Code::kInvalidArgument, "plain host"));
+  EXPECT_THAT(engine.publisher().Publish(0, stream), Is(Code::kInvalidArgument, "plain host"));
+  const Pool draft =
+      *prefill->agent.Allocate(prefill->cache->pool().layout(), Memory::kHost, {.name = "draft"});
+  EXPECT_THAT(begin(*prefill->agent.Send("draft", draft, {.tokens = 1}, {.streamed = true}), {}),
+              Is(Code::kInvalidArgument, "its pool differs"));
   EXPECT_THAT(send.WaitLayer(0), Is(Code::kInvalidArgument, "for a receive"));
   for (const Selection& early :
        {Selection{.tokens = 1, .pages = {0}}, Selection{.tokens = 1, .state_slot = 0},
