@@ -153,10 +153,10 @@ Result<CopyResult> CopyRig::RunCopy(const CopyCase& copy, std::span<const int64_
   KVHAUL_RETURN_IF_ERROR(from.Upload());
   KVHAUL_RETURN_IF_ERROR(to.Upload());
 
+  const CopyMethod method = copy.blocks == 0 ? CopyMethod::kAuto : CopyMethod::kKernel;
   const auto copy_once = [&](int repetition) {
-    return Copy(
-        *from_.pool, from.request(repetition), *to_.pool, to.request(repetition),
-        {.stream = stream_.get(), .method = CopyMethod::kKernel, .block_quota = copy.blocks});
+    return Copy(*from_.pool, from.request(repetition), *to_.pool, to.request(repetition),
+                {.stream = stream_.get(), .method = method, .block_quota = copy.blocks});
   };
   KVHAUL_ASSIGN_OR_RETURN(result.copy, Time(copy.direction, copy_once));
 
