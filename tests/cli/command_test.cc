@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -137,6 +138,31 @@ TEST(BenchTest, WaitsForOneRequestAtATimeAndThenIdles) {
   EXPECT_TRUE(report["idle_cpu_percent"].is_number());
 }
 
+TEST(BenchTest, MovesPublishedModelsBetweenAnyShapes) {
+  const char* shared = std::getenv("KVHAUL_SHARED");
+  if (shared == nullptr) GTEST_SKIP() << "KVHAUL_SHARED is not set";
+  const std::array shapes = {"--prefill tp=2,page=16 --decode tp=4,page=64,format=vllm-hnd",
+                             "--prefill tp=4 --decode tp=1,format=page-head",
+                             "--prefill tp=1,pp=3 --decode tp=2,page=1"};
+  const std::set<std::filesystem::path> configs(
+      std::filesystem::directory_iterator(absl::StrCat(shared, "/models")), {});
+  ASSERT_GE(configs.size(), shapes.size());
+  size_t turn = 0;
+  for (const std::filesystem::path& config : configs) {
+    Bench(absl::StrCat("--model '", config.string(), "' --tokens 63 --requests 1 ",
+                       shapes[turn++ % shapes.size()]));
+  }
+}
+
+TEST(BenchTest, MovesEveryByteOfAPublishedTrace) {
+  const char* shared = std::getenv("KVHAUL_SHARED");
+  if (shared == nullptr) GTEST_SKIP() << "KVHAUL_SHARED is not set";
+  json report =
+      Bench(absl::StrCat("--model '", shared, "/models/nemotron-3-nano-30b.json' --trace '", shared,
+                         "/traces/conversation_trace.jsonl' --requests 20", " --path staged"));
+  EXPECT_EQ(report["bytes"], 2762448896);
+}
+
 TEST(BenchTest, StreamsEachRequestOverThePrefillTime) {
   for (const std::string flags : {"--prefill pp=2 --decode tp=2,page=64 --path staged",
                                   "--prefill memory=host --concurrency 1"}) {
@@ -186,7 +212,7 @@ TEST(CancelTest, TimesEachPath) {
   for (json& timed : cases) {
     EXPECT_GT(timed["p50_ms"], 0);
     EXPECT_GE(timed["max_ms"], timed["p50_ms"]);
-    EXPECT_LE(timed["midway"], timed["trials"]);
+    EXPECT_GT(timed["midway"], 0);
   }
 }
 

@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
-load("//tests/hosts:hosts.bzl", "guest_test")
+load("//tests/hosts:hosts.bzl", "SOFT_ROCE", "guest_test")
 
 package(default_testonly = True)
 
@@ -13,6 +13,7 @@ cc_test(
         "load_test.cc",
         "lost_peers_test.cc",
         "path_choice_test.cc",
+        "streaming_test.cc",
     ],
     tags = [
         "asan",
@@ -31,26 +32,20 @@ guest_test(
     timeout = "eternal",
     args = ["--gtest_filter=Rdma*"],
     binary = ":conformance_test",
-    env = {
-        "KVHAUL_RDMA_HOST": "10.77.0.1",
-        # The emulator would spend half of its time on pinning buffers.
-        "UCX_IB_RX_BUFS_GROW": "256",
-        "UCX_IB_RX_QUEUE_LEN": "128",
-        "UCX_IB_TX_BUFS_GROW": "128",
-        "UCX_TCP_RX_SEG_SIZE": "8k",
-        "UCX_TCP_TX_SEG_SIZE": "8k",
-    },
+    env = SOFT_ROCE,
 )
 
 cc_library(
     name = "rig",
     srcs = [
         "child.cc",
+        "ipc_mappings.cc",
         "main.cc",
         "rig.cc",
     ],
     hdrs = [
         "child.h",
+        "ipc_mappings.h",
         "rig.h",
     ],
     visibility = ["//tests/hosts:__pkg__"],

@@ -139,13 +139,13 @@ TEST_P(Conformance, Case19And23PoolsAreUnregisteredAndRegisteredAgain) {
   const Peer peer = *decode.agent.Connect(prefill.address());
   const Request interrupted{1, 100};
   const Transfer receive = Begin(prefill, decode, peer, interrupted);
-  const int mapped_pools = Usage::OfThisProcess().mapped_pools;
+  const int mapped_pools = MappedPools();
 
   prefill.Do(Unregister{});
   EXPECT_THAT(prefill.Ask(AwaitEnd{interrupted}), Is(Code::kCancelled, "unregistered"));
   ASSERT_THAT(End(receive), Is(Code::kCancelled, "unregistered"));
-  if (setting_.path == Path::kMapped && setting_.wire == "shm") {
-    EXPECT_TRUE(Eventually([&] { return Usage::OfThisProcess().mapped_pools < mapped_pools; }));
+  if (setting_.path == Path::kMapped) {
+    EXPECT_TRUE(Eventually([&] { return MappedPools() < mapped_pools; }));
   }
   decode.cache->Fill(0x33);
   prefill.Do(Register{.shape = {.page_size = 32}, .backing = setting_.from});

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <map>
 #include <optional>
 
@@ -27,6 +28,7 @@ class Rank {
 
   Status operator()(StopAgent) {
     stream_.reset();
+    publisher_.reset();
     agent_.reset();
     transfers_.clear();
     peer_.reset();
@@ -85,6 +87,18 @@ class Rank {
     return Keep(request,
                 agent_->Send(request.key(), cache_->pool(), cache_->Select(request), options));
   }
+
+  Status operator()(const OfferByLayer& command) {
+    const Request& request = command.request;
+    const Result<Transfer> send =
+        agent_->Send(request.key(), cache_->pool(), {.tokens = request.tokens},
+                     {.streamed = true, .attachment = request.attachment()});
+    if (!Keep(request, send).ok()) return send.status();
+    if (!publisher_) publisher_ = *agent_->NewPublisher(cache_->pool());
+    return publisher_->Begin(std::array{Publisher::Entry{*send, cache_->Select(request)}});
+  }
+
+  Status operator()(const Publish& command) { return publisher_->Publish(command.layer); }
 
   Status operator()(const Attach& command) {
     return TransferOf(command.request).SetAttachment(command.request.attachment());
@@ -157,6 +171,7 @@ class Rank {
   std::optional<Agent> agent_;
   std::optional<Cache> cache_;
   std::optional<Peer> peer_;
+  std::optional<Publisher> publisher_;
   std::optional<HeldStream> stream_;
   std::map<std::pair<int, uint64_t>, Transfer> transfers_;
   Usage usage_;

@@ -93,6 +93,13 @@ struct Offer {
   bool after_held_stream = false;
   std::chrono::milliseconds timeout = kForEver;
 };
+// A streamed send, and a pass over all of it.
+struct OfferByLayer {
+  Request request;
+};
+struct Publish {
+  int layer = 0;
+};
 struct Attach {
   Request request;
 };
@@ -132,10 +139,11 @@ struct DamageNextChunk {};
 
 struct MeasureUsage {};
 
-using Command = std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store,
-                             StoreOnHeldStream, ReleaseStream, Fill, Check, Offer, Attach, Reject,
-                             Connect, Take, AwaitFirstRow, AwaitContents, Cancel, AwaitEnd,
-                             CancelAndOverwrite, DamageFirstRow, DamageNextChunk, MeasureUsage>;
+using Command =
+    std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store, StoreOnHeldStream,
+                 ReleaseStream, Fill, Check, Offer, OfferByLayer, Publish, Attach, Reject, Connect,
+                 Take, AwaitFirstRow, AwaitContents, Cancel, AwaitEnd, CancelAndOverwrite,
+                 DamageFirstRow, DamageNextChunk, MeasureUsage>;
 
 struct Answer {
   Code code = Code::kOk;

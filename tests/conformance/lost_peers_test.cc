@@ -22,7 +22,7 @@ TEST_P(Conformance, Case12And14And19AKilledSenderIsOutlivedAndFoundAgainAfterARe
   Decode& decode = StartDecode(RoomForLongRequest());
   const Peer doomed_peer = *decode.agent.Connect(doomed.address());
   const Peer healthy_peer = *decode.agent.Connect(healthy.address());
-  const int mapped_pools = Usage::OfThisProcess().mapped_pools;
+  const int mapped_pools = MappedPools();
   const Request elsewhere{1, 100};
   healthy.Do(Compute{elsewhere}, Store{});
   const Transfer unaffected = decode.Receive(healthy_peer, elsewhere);
@@ -32,7 +32,7 @@ TEST_P(Conformance, Case12And14And19AKilledSenderIsOutlivedAndFoundAgainAfterARe
   doomed.Kill();
   ASSERT_THAT(EndWithin(KillLimit(setting_), interrupted), Is(Code::kDataLoss, "lost"));
   ASSERT_THAT(EndWithin(KillLimit(setting_), waiting), Is(Code::kDataLoss, "lost"));
-  EXPECT_TRUE(Eventually([&] { return Usage::OfThisProcess().mapped_pools == mapped_pools; }));
+  EXPECT_TRUE(Eventually([&] { return MappedPools() == mapped_pools; }));
   decode.cache->Fill(0x33);
   ShowOrderToSanitizer(healthy_peer);
   healthy.Do(Offer{elsewhere});
@@ -137,6 +137,11 @@ TEST_F(Scheduler, NoCallOnTheRequestPathWaitsForAFrozenPeer) {
       "onward", decode.cache->pool(), decode.cache->Select({1, 100}), {.late_attachment = true});
   EXPECT_THAT(send.SetAttachment("token"), IsOk());
   EXPECT_EQ(send.receiver_prefix(), std::nullopt);
+  const Transfer parked =
+      *decode.agent.Park(peer, "parked", decode.cache->pool(), {100}, {.streamed = true});
+  Publisher publisher = *decode.agent.NewPublisher(decode.cache->pool());
+  EXPECT_THAT(publisher.Begin({{{parked, decode.cache->Select({1, 100})}}}), IsOk());
+  EXPECT_THAT(publisher.Publish(0), IsOk());
   EXPECT_THAT(decode.agent.Drain(), testing::Not(testing::Contains(receive)));
   EXPECT_EQ(receive.Poll(), std::nullopt);
   prefill.Thaw();

@@ -1,6 +1,11 @@
 // Which path a pool's memory allows between two processes, and what is reported if it is a slow
 // one.
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
+#include <filesystem>
+
 #include "tests/conformance/rig.h"
 
 namespace kvhaul::test {
@@ -67,6 +72,30 @@ TEST_F(PathChoice, LogsAFallBackOnce) {
 TEST_F(PathChoice, CannotBeForcedToMapTheCallersHostMemory) {
   Use({.from = Backing::kOwnHost});
   ExpectRefusalOf(Path::kMapped, kNotOurs);
+}
+
+int SocketsThatCarriedData() {
+  int count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    tcp_info about = {};
+    socklen_t size = sizeof(about);
+    getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP, TCP_INFO, &about, &size);
+    if (about.tcpi_bytes_received > 1 << 20) ++count;
+  }
+  return count;
+}
+
+TEST_F(PathChoice, SpreadsTcpOverAConnectionForEachThread) {
+  Use({.path = Path::kStaged, .wire = "tcp", .ucx_tls = "tcp", .threads = 3});
+  Child& prefill = StartPrefill({.tokens = kTokens});
+  Decode& decode = StartDecode({.tokens = kTokens});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  // A source starts on the first connection that opens, without waiting for the others.
+  for (uint64_t attempt = 0; attempt < 20 && SocketsThatCarriedData() < 3; ++attempt) {
+    ASSERT_NO_FATAL_FAILURE(
+        Move(prefill, decode, peer, {.id = 1, .tokens = kTokens, .attempt = attempt}));
+  }
+  EXPECT_EQ(SocketsThatCarriedData(), 3);
 }
 
 class RdmaPathChoice : public PathChoice {

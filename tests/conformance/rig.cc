@@ -4,6 +4,8 @@
 #include <fstream>
 #include <numeric>
 
+#include "tests/conformance/ipc_mappings.h"
+
 namespace kvhaul::test {
 namespace {
 
@@ -37,6 +39,8 @@ void Rig::Use(const Setting& setting) {
   if (setting.rdma()) packets_before_ = RdmaPacketsSent();
   setting_ = setting;
 }
+
+int Rig::MappedPools() { return Usage::OfThisProcess().mapped_pools + OpenIpcMappings(); }
 
 std::vector<int64_t> Rig::MostBytesByNic() const {
   std::vector<int64_t> bytes;

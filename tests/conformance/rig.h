@@ -55,6 +55,8 @@ class Rig : public testing::Test {
   static Transfer Begin(Child& prefill, Decode& decode, const Peer& peer, const Request& request);
   static void Begin(Child& prefill, Child& decode, const Request& request);
 
+  // Pools in shared memory, and GPU pools of other processes, that this process has mapped.
+  static int MappedPools();
   // What each RDMA device can have carried in this test, by its count of packets.
   std::vector<int64_t> MostBytesByNic() const;
 

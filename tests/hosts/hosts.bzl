@@ -1,5 +1,16 @@
 """Tests that run on hosts of their own. Each skips where its needs are missing."""
 
+# The environment of a guest test that runs agents over RDMA.
+SOFT_ROCE = {
+    "KVHAUL_RDMA_HOST": "10.77.0.1",
+    # The emulator would spend half of its time on pinning buffers.
+    "UCX_IB_RX_BUFS_GROW": "256",
+    "UCX_IB_RX_QUEUE_LEN": "128",
+    "UCX_IB_TX_BUFS_GROW": "128",
+    "UCX_TCP_RX_SEG_SIZE": "8k",
+    "UCX_TCP_TX_SEG_SIZE": "8k",
+}
+
 def guest_test(name, binary, args = [], env = {}, data = [], size = "large", tags = [], **kwargs):
     """Runs a test binary in a QEMU guest with two Soft-RoCE devices and no outside network.
 

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//tests/hosts:hosts.bzl", "SOFT_ROCE", "guest_test")
 
 cc_test(
     name = "soak_test",
@@ -28,4 +29,17 @@ cc_test(
         "//tests/support:outcomes",
         "@conda//:absl",
     ],
+)
+
+guest_test(
+    name = "soak_rdma_test",
+    timeout = "eternal",
+    args = [
+        "--settings=rdma",
+        "--transfers=600",
+        "--restarts=6",
+    ],
+    binary = ":soak_test",
+    env = SOFT_ROCE,
+    tags = ["manual"],  # It takes many minutes in the emulator.
 )

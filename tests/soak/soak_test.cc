@@ -145,6 +145,7 @@ class Soak : public testing::Test {
     EXPECT_LE(after.heap_bytes, before.heap_bytes + kMiB / 2 + 512 * remembered);
     // Staging slots and UCX's buffers are touched as they are first used.
     EXPECT_LE(after.resident_bytes, before.resident_bytes + 32 * kMiB);
+    EXPECT_EQ(after.pinned_bytes, before.pinned_bytes);
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_EQ(after.threads, before.threads);
     EXPECT_EQ(after.shared_mappings, before.shared_mappings);

@@ -33,6 +33,10 @@ void MeasureMemory(Usage& usage) {
 Usage Usage::OfThisProcess() {
   Usage usage;
   MeasureMemory(usage);
+  std::ifstream status("/proc/self/status");
+  for (std::string name; status >> name && name != "VmPin:";) continue;
+  status >> usage.pinned_bytes;
+  usage.pinned_bytes *= 1024;
   usage.descriptors = std::distance(directory_iterator("/proc/self/fd"), {});
   for (const auto& thread : directory_iterator("/proc/self/task")) {
     std::string name;
@@ -49,8 +53,9 @@ Usage Usage::OfThisProcess() {
 
 std::ostream& operator<<(std::ostream& out, const Usage& usage) {
   return out << usage.heap_bytes / 1024 << " KiB of heap, " << usage.resident_bytes / 1024
-             << " KiB resident, " << usage.descriptors << " descriptors, " << usage.threads
-             << " threads, " << usage.shared_mappings << " shared mappings";
+             << " KiB resident, " << usage.pinned_bytes / 1024 << " KiB pinned, "
+             << usage.descriptors << " descriptors, " << usage.threads << " threads, "
+             << usage.shared_mappings << " shared mappings";
 }
 
 }  // namespace kvhaul::test

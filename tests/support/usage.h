@@ -12,6 +12,7 @@ struct Usage {
 
   int64_t heap_bytes = 0;
   int64_t resident_bytes = 0;  // 0 under a sanitizer, which holds on to freed memory.
+  int64_t pinned_bytes = 0;    // By RDMA registrations.
   int descriptors = 0;
   int threads = 0;  // Without those of the thread pools, which start when needed and are bounded.
   int shared_mappings = 0;
