@@ -145,13 +145,6 @@ def test_it_shares_a_process_with_pytorch_and_installs_no_handler(order):
     assert not any(path.startswith(str(ROOT / "bazel")) or "/libucs.so" in path for path in loaded)
 
 
-def test_it_takes_the_nccl_that_pytorch_has_loaded():
-    program = "import torch, kvhaul; kvhaul.Agent(path=kvhaul.Path.NCCL); "
-    program += "print(open('/proc/self/maps').read())"
-    (library,) = set(re.findall(r"/\S+libnccl\.so\S*", run(sys.executable, "-c", program)))
-    assert "site-packages/nvidia" in library
-
-
 def test_nothing_is_loaded_from_the_build(prefix):
     environment = os.environ | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(prefix / "loaded")}
     run(prefix / "bin/kvhaul", "doctor", env=environment)

@@ -121,6 +121,17 @@ def test_a_receive_comes_after_the_current_stream():
 
 
 @needs_gpu
+def test_nccl_is_the_one_that_pytorch_has_loaded():
+    def loaded():
+        with open("/proc/self/maps") as maps:
+            return {line.split()[-1] for line in maps if "libnccl.so" in line}
+
+    (pytorchs,) = loaded()
+    Agent(path=kvhaul.Path.NCCL).close()
+    assert loaded() == {pytorchs}
+
+
+@needs_gpu
 def test_a_graph_publishes_each_pass():
     pair, graph = Pair("cuda"), torch.cuda.CUDAGraph()
     publisher = pair.prefill.new_publisher(pair.source.pool)
