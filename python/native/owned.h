@@ -54,7 +54,7 @@ class Owned {
             "__exit__",
             [](Owned& self, const nb::args& exception) {
               // A refusal must not hide the exception that ended the block.
-              const bool failed = exception.size() != 0 && !exception[0].is_none();
+              const bool failed = !exception.empty() && !exception[0].is_none();
               if (!failed || self.object_.use_count() == 1) self.Close();
             },
             nb::sig("def __exit__(self, *exception: object) -> None"));

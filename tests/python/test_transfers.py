@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -123,8 +124,7 @@ def test_a_receive_comes_after_the_current_stream():
 @needs_gpu
 def test_nccl_is_the_one_that_pytorch_has_loaded():
     def loaded():
-        with open("/proc/self/maps") as maps:
-            return {line.split()[-1] for line in maps if "libnccl.so" in line}
+        return {word for word in Path("/proc/self/maps").read_text().split() if "libnccl" in word}
 
     (pytorchs,) = loaded()
     Agent(path=kvhaul.Path.NCCL).close()
