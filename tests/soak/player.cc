@@ -1,5 +1,6 @@
 #include "tests/soak/player.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -173,6 +174,9 @@ class Player {
 void ServeAsPlayer() {
   Role role;
   if (!ReadMessage(STDIN_FILENO, role)) return;
+  // NCCL's communicators have blocks of many MiB, mostly untouched. Were they recycled through the
+  // heap, the resident size would swing by more than a leak.
+  if (role.agent.path == Path::kNccl) mallopt(M_MMAP_THRESHOLD, 128 << 10);
   Player player(role);
   WriteMessage(STDIN_FILENO, Text(player.address()));
   for (Turn turn; ReadMessage(STDIN_FILENO, turn);) WriteMessage(STDIN_FILENO, player.Play(turn));
