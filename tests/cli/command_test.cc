@@ -213,6 +213,7 @@ TEST(CancelTest, TimesEachPath) {
     EXPECT_GT(timed["p50_ms"], 0);
     EXPECT_GE(timed["max_ms"], timed["p50_ms"]);
     EXPECT_GT(timed["midway"], 0);
+    EXPECT_LE(timed["midway"], timed["trials"]);
   }
 }
 

@@ -41,5 +41,5 @@ guest_test(
     ],
     binary = ":soak_test",
     env = SOFT_ROCE,
-    tags = ["manual"],  # It takes minutes in the emulator.
+    tags = ["manual"],  # It does not pass in the guest: see docs/development.md.
 )

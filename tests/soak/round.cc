@@ -23,12 +23,11 @@ std::vector<Move> Round::Plan() const {
   std::vector<Move> moves;
   for (int i = 0; i < kMoves; ++i) {
     const int64_t tokens = i == long_one ? kLongest : 1 + random() % kLongestOrdinary;
-    const auto cancels = [&] { return random() % (i == long_one ? 3 : 8) == 0 && has_cancels; };
     moves.push_back({.request = {number * kMoves + i, tokens},
                      .from = static_cast<Instance>(i % 2),
                      .to = static_cast<Instance>(i / 2 % 2),
-                     .sender_cancels = cancels(),
-                     .receiver_cancels = cancels()});
+                     .sender_cancels = random() % (i == long_one ? 3 : 8) == 0,
+                     .receiver_cancels = random() % (i == long_one ? 3 : 8) == 0});
   }
   return moves;
 }

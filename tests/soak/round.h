@@ -33,7 +33,6 @@ struct Round {
   uint64_t seed = 0;
   int number = 0;
   bool has_death = false;
-  bool has_cancels = true;
   std::array<Text, 2> prefills;  // Their leaders' addresses.
 };
 

@@ -107,8 +107,6 @@ class Soak : public testing::Test {
                  << "with seed " << round_.seed << " in round " << ++round_.number
                  << ", which kills " << (victim != nullptr ? victim->name : "nobody"));
     round_.has_death = victim != nullptr;
-    // An emulated lane takes longer to open than the reads of a cancelled receive are given.
-    round_.has_cancels = setting_.path != Path::kDirect || round_.number > 1;
     for (Seat& seat : seats_) ASSERT_NO_FATAL_FAILURE(seat.Begin({round_, &seat == victim}));
     if (victim != nullptr) {
       ASSERT_NO_FATAL_FAILURE(victim->AwaitDeath());
@@ -131,7 +129,7 @@ class Soak : public testing::Test {
     for (int i = 0; i < 5; ++i) ASSERT_NO_FATAL_FAILURE(Play(nullptr));
   }
 
-  void Judge(const Seat& seat, const Usage& before) const {
+  static void Judge(const Seat& seat, const Usage& before) {
     SCOPED_TRACE(seat.name);
     const Tally& total = seat.total;
     const Usage& after = seat.report.usage;
@@ -150,8 +148,6 @@ class Soak : public testing::Test {
     EXPECT_EQ(after.pinned_bytes, before.pinned_bytes);
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_EQ(after.threads, before.threads);
-    // UCX frees a queue pair on an event that Soft-RoCE lacks in Linux 6.1: LAST_WQE_REACHED.
-    if (setting_.rdma()) return;
     EXPECT_EQ(after.shared_mappings, before.shared_mappings);
   }
 
