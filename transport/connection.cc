@@ -168,8 +168,25 @@ void Connection::ExpectChunk(uint64_t id, const Buffer& to, Carrier carrier, Com
   landings_->by_id.emplace(id, Landing{to, std::move(done)});
 }
 
-void Connection::Read(ReadBatch batch, Completion done) {
+void Connection::OpenLanes(Completion done) {
   DialLanes();
+  struct Opening {
+    size_t lanes;
+    Completion done;
+    absl::Status status;
+  };
+  const auto opening = std::make_shared<Opening>(lanes_.size(), std::move(done));
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    OnLane([](Endpoint& lane, Completion open) { lane.AwaitPeer(std::move(open)); },
+           OnLoop(Completion([opening](const absl::StatusOr<size_t>& open) {
+             opening->status.Update(open.status());
+             if (--opening->lanes > 0) return;
+             opening->status.ok() ? opening->done(0) : opening->done(opening->status);
+           })));
+  }
+}
+
+void Connection::Read(ReadBatch batch, Completion done) {
   OnLane([batch = std::move(batch)](Endpoint& lane,
                                     Completion read) { lane.Read(batch, std::move(read)); },
          OnLoop(std::move(done)));

@@ -47,6 +47,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool can_borrow() const { return borrower_ != nullptr; }
   void Borrow(uint64_t id, size_t bytes, Arrival arrival);
   void ExpectChunk(uint64_t id, const Buffer& to, Carrier carrier, Completion done);
+  // Completes when every lane has connected or failed. Reads come after that.
+  void OpenLanes(Completion done);
   void Read(ReadBatch batch, Completion done);
 
   // For the network.

@@ -16,7 +16,8 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Create(int ordinal,
   KVHAUL_RETURN_IF_ERROR(CudaStatus(kernels::LoadGpuKernels(), "to load kvhaul's kernels"));
   KVHAUL_ASSIGN_OR_RETURN(gpu->ring_, Ring::OnGpu(std::move(context), ordinal));
   KVHAUL_ASSIGN_OR_RETURN(
-      gpu->sums_, transport::Allocation::Private(2 * kSlotsEachWay * sizeof(kernels::BlockSums)));
+      gpu->sums_,
+      transport::Allocation::Private(2 * kSlotsEachWay * kMaxShares * sizeof(kernels::BlockSums)));
   KVHAUL_RETURN_IF_ERROR(gpu->sums_->Pin(ordinal));
   for (transport::CudaStream& stream : gpu->streams_) {
     KVHAUL_ASSIGN_OR_RETURN(stream, transport::NewStream());
@@ -27,24 +28,29 @@ absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Create(int ordinal,
   return gpu;
 }
 
-void Gpu::Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host,
-                 Summed done) {
-  Done gathered = WithSum(chunk, std::move(done));
+void Gpu::Gather(const std::vector<Share>& shares, const Chunk& chunk, void* host, Summed done) {
+  Done gathered = WithSums(chunk, shares.size(), std::move(done));
   if (host != nullptr) {
     gathered = [this, chunk, host, done = std::move(gathered)](const absl::Status& status) mutable {
       if (!status.ok()) return done(status);
       CrossBus(host, ring_->Slot(chunk).region.data(), chunk, to_host_.get(), std::move(done));
     };
   }
-  CopySlot(boxes, chunk, /*from_slot=*/false, std::move(gathered));
+  cudaStream_t stream = NextStream();
+  cudaError_t queued = cudaSuccess;
+  if (BytesOfShares(shares) != chunk.bytes)  // There are gaps.
+    queued = cudaMemsetAsync(ring_->Slot(chunk).region.data(), 0, chunk.bytes, stream);
+  if (queued == cudaSuccess) queued = QueueCopies(shares, chunk, /*from_slot=*/false, stream);
+  Await(stream, queued, std::move(gathered));
 }
 
-void Gpu::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, const void* host,
-                  Summed done) {
-  Done scatter = [this, boxes = std::move(boxes), chunk,
-                  done = WithSum(chunk, std::move(done))](const absl::Status& status) mutable {
+void Gpu::Scatter(std::vector<Share> shares, const Chunk& chunk, const void* host, Summed done) {
+  Done scattered = WithSums(chunk, shares.size(), std::move(done));
+  Done scatter = [this, shares = std::move(shares), chunk,
+                  done = std::move(scattered)](const absl::Status& status) mutable {
     if (!status.ok()) return done(status);
-    CopySlot(boxes, chunk, /*from_slot=*/true, std::move(done));
+    cudaStream_t stream = NextStream();
+    Await(stream, QueueCopies(shares, chunk, /*from_slot=*/true, stream), std::move(done));
   };
   if (host == nullptr) return scatter(absl::OkStatus());
   CrossBus(ring_->Slot(chunk).region.data(), host, chunk, from_host_.get(), std::move(scatter));
@@ -54,24 +60,28 @@ void Gpu::CrossBus(void* to, const void* from, const Chunk& chunk, cudaStream_t 
   Await(stream, cudaMemcpyAsync(to, from, chunk.bytes, cudaMemcpyDefault, stream), std::move(done));
 }
 
-kernels::BlockSums& Gpu::SumsOf(const Chunk& chunk) const {
-  return static_cast<kernels::BlockSums*>(sums_->region().data())[chunk.slot];
+kernels::BlockSums& Gpu::SumsOf(const Chunk& chunk, size_t share) const {
+  return static_cast<kernels::BlockSums*>(sums_->region().data())[chunk.slot * kMaxShares + share];
 }
 
-void Gpu::CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
-                   Done done) {
-  cudaStream_t stream = NextStream();
+// A launch has one sum, so each share gets its own.
+cudaError_t Gpu::QueueCopies(const std::vector<Share>& shares, const Chunk& chunk, bool from_slot,
+                             cudaStream_t stream) {
   const kernels::Packed slot = {from_slot, ring_->Slot(chunk).region.address};
-  Await(stream,
-        chunk.summed ? kernels::CopyAndSumOnGpu(boxes, slot, SumsOf(chunk), stream)
-                     : kernels::CopyOnGpu(boxes, stream),
-        std::move(done));
+  cudaError_t error = cudaSuccess;
+  for (size_t i = 0; i < shares.size() && error == cudaSuccess; ++i) {
+    error = chunk.summed ? kernels::CopyAndSumOnGpu(shares[i], slot, SumsOf(chunk, i), stream)
+                         : kernels::CopyOnGpu(shares[i], stream);
+  }
+  return error;
 }
 
-Done Gpu::WithSum(const Chunk& chunk, Summed done) const {
-  return [this, chunk, done = std::move(done)](const absl::Status& status) mutable {
+Done Gpu::WithSums(const Chunk& chunk, size_t shares, Summed done) const {
+  return [this, chunk, shares, done = std::move(done)](const absl::Status& status) mutable {
     if (!status.ok()) return done(status);
-    done(chunk.summed ? SumsOf(chunk).total() : 0);
+    Sums sums(shares);
+    for (size_t i = 0; i < shares && chunk.summed; ++i) sums[i] = SumsOf(chunk, i).total();
+    done(std::move(sums));
   };
 }
 

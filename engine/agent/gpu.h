@@ -29,23 +29,23 @@ class Gpu {
   void Poll() { events_.Poll(); }
 
   // `host` is the slot that the wire uses, or null if it uses the one on the GPU, or none.
-  void Gather(const std::vector<kernels::Box>& boxes, const Chunk& chunk, void* host, Summed done);
-  void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, const void* host, Summed done);
+  void Gather(const std::vector<Share>& shares, const Chunk& chunk, void* host, Summed done);
+  void Scatter(std::vector<Share> shares, const Chunk& chunk, const void* host, Summed done);
   void Copy(const std::vector<kernels::Box>& boxes, Memory from, Done done);
 
  private:
-  kernels::BlockSums& SumsOf(const Chunk& chunk) const;
-  void CopySlot(const std::vector<kernels::Box>& boxes, const Chunk& chunk, bool from_slot,
-                Done done);
+  kernels::BlockSums& SumsOf(const Chunk& chunk, size_t share) const;
+  cudaError_t QueueCopies(const std::vector<Share>& shares, const Chunk& chunk, bool from_slot,
+                          cudaStream_t stream);
   void CrossBus(void* to, const void* from, const Chunk& chunk, cudaStream_t stream, Done done);
-  Done WithSum(const Chunk& chunk, Summed done) const;
+  Done WithSums(const Chunk& chunk, size_t shares, Summed done) const;
   cudaStream_t NextStream() { return streams_[next_stream_++ % streams_.size()].get(); }
   // `done` runs when the work that has just been queued there is over.
   void Await(cudaStream_t stream, cudaError_t queued, Done done);
 
   int ordinal_ = 0;
   std::unique_ptr<Ring> ring_;
-  std::unique_ptr<transport::Allocation> sums_;  // By slot.
+  std::unique_ptr<transport::Allocation> sums_;  // By slot and share.
   // For kernels. Several, so that one starts while another ends.
   std::array<transport::CudaStream, 3> streams_;
   size_t next_stream_ = 0;

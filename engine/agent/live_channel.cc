@@ -1,6 +1,7 @@
 #include "engine/agent/live_channel.h"
 
 #include <algorithm>
+#include <map>
 
 #include "engine/agent/registered_pool.h"
 #include "engine/protocol/codec.h"
@@ -28,7 +29,7 @@ class ReadBatcher {
       covered_ = SelectKey(from) && SelectRegistration(to);
       if (!covered_) return;
       const size_t part = std::min({bytes, remote_.end() - from, local_->region().end() - to});
-      batch_.reads.push_back({from, batch_.keys.size() - 1, local_->Part({to, part})});
+      batch_.reads.push_back({from, key_, local_->Part({to, part})});
       from += part;
       to += part;
       bytes -= part;
@@ -47,7 +48,9 @@ class ReadBatcher {
     });
     if (key == from_.keys().end()) return false;
     remote_ = {key->address(), key->length()};
-    batch_.keys.emplace_back(key->packed());
+    const auto [entry, is_new] = key_by_address_.try_emplace(key->address(), batch_.keys.size());
+    if (is_new) batch_.keys.emplace_back(key->packed());
+    key_ = entry->second;
     return true;
   }
 
@@ -64,6 +67,8 @@ class ReadBatcher {
   const wire::Access& from_;
   const RegisteredPool& to_;
   Region remote_;
+  size_t key_ = 0;  // Of that, in the batch.
+  std::map<uint64_t, size_t> key_by_address_;
   const transport::Registration* local_ = nullptr;
   bool covered_ = true;
   transport::ReadBatch batch_;
@@ -117,6 +122,10 @@ void LiveChannel::Borrow(Chunk chunk, Arrived done) {
         chunk.borrowed = *slot;
         done(chunk.borrowed == nullptr ? chunk.Empty() : chunk);
       });
+}
+
+void LiveChannel::PrepareReads(Done done) {
+  connection_->OpenLanes(WithoutCount("connect", 0, std::move(done)));
 }
 
 void LiveChannel::Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,

@@ -20,6 +20,7 @@ class LiveChannel final : public Channel {
   void Post(std::string envelope) override { connection_->Send(std::move(envelope)); }
   void SendChunk(const Chunk& chunk, Done done) override;
   void ExpectChunk(const Chunk& chunk, Arrived done) override;
+  void PrepareReads(Done done) override;
   void Read(const std::vector<kernels::Box>& boxes, const wire::Access& from, const LocalPool& to,
             Done done) override;
 

@@ -2,6 +2,9 @@
 
 #include <openssl/rand.h>
 
+#include <cstring>
+#include <ranges>
+
 #include "absl/log/check.h"
 #include "base/status_macros.h"
 #include "engine/agent/live_channel.h"
@@ -35,6 +38,15 @@ Io::Mapped OpenMapping(const wire::Access& access, const Layout& layout, std::op
     }
   }
   return pool;
+}
+
+// A gather's boxes are packed, but each starts on a cache line.
+void ClearGaps(const std::vector<Share>& shares, uintptr_t slot) {
+  uintptr_t end = slot;
+  for (const kernels::Box& box : std::views::join(shares)) {
+    std::memset(reinterpret_cast<void*>(end), 0, box.dst.base - end);
+    end = box.dst.base + box.bytes();
+  }
 }
 
 }  // namespace
@@ -89,44 +101,49 @@ std::optional<kernels::Packed> LiveIo::SummedSlot(const Chunk& chunk, bool is_so
   return kernels::Packed{is_source, KernelSlot(chunk)};
 }
 
-void LiveIo::Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) {
-  for (kernels::Box& box : boxes) box.dst.base += KernelSlot(chunk);
+void LiveIo::Gather(std::vector<Share> shares, const Chunk& chunk, Summed done) {
+  for (kernels::Box& box : std::views::join(shares)) box.dst.base += KernelSlot(chunk);
   done = Counted("gather", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
-    return gpu_->Gather(boxes, chunk, BounceSlot(chunk), std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kCached, SummedSlot(chunk, /*is_source=*/false),
+    return gpu_->Gather(shares, chunk, BounceSlot(chunk), std::move(done));
+  ClearGaps(shares, KernelSlot(chunk));
+  CopyOnHost(std::move(shares), kernels::Stores::kCached, SummedSlot(chunk, /*is_source=*/false),
              std::move(done));
 }
 
-void LiveIo::Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) {
-  for (kernels::Box& box : boxes) box.src.base += KernelSlot(chunk);
+void LiveIo::Scatter(std::vector<Share> shares, const Chunk& chunk, Summed done) {
+  for (kernels::Box& box : std::views::join(shares)) box.src.base += KernelSlot(chunk);
   done = Counted("scatter", chunk.bytes, std::move(done));
   if (chunk.memory == Memory::kDevice)
-    return gpu_->Scatter(std::move(boxes), chunk, BounceSlot(chunk), std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, SummedSlot(chunk, /*is_source=*/true),
+    return gpu_->Scatter(std::move(shares), chunk, BounceSlot(chunk), std::move(done));
+  CopyOnHost(std::move(shares), kernels::Stores::kStreaming, SummedSlot(chunk, /*is_source=*/true),
              std::move(done));
 }
 
 void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) {
   done = Counted("copy", BytesOf(boxes), std::move(done));
   if (to == Memory::kDevice) return gpu_->Copy(boxes, from, std::move(done));
-  CopyOnHost(std::move(boxes), kernels::Stores::kStreaming, std::nullopt,
-             [done = std::move(done)](const absl::StatusOr<uint64_t>& sum) mutable {
-               done(sum.status());
-             });
+  std::vector<Share> whole(1);
+  whole.front() = std::move(boxes);
+  CopyOnHost(
+      std::move(whole), kernels::Stores::kStreaming, std::nullopt,
+      [done = std::move(done)](const absl::StatusOr<Sums>& sums) mutable { done(sums.status()); });
 }
 
-void LiveIo::CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores,
+void LiveIo::CopyOnHost(std::vector<Share> shares, kernels::Stores stores,
                         std::optional<kernels::Packed> packed, Summed done) {
-  const int64_t bytes = BytesOf(boxes);
-  auto copy = [this, boxes = std::move(boxes), stores, packed, done = std::move(done)]() mutable {
-    uint64_t sum = 0;
-    if (packed) {
-      sum = kernels::CopyAndSumOnCpu(boxes, stores, *packed);
-    } else {
-      kernels::CopyOnCpu(boxes, stores);
+  const int64_t bytes = BytesOfShares(shares);
+  auto copy = [this, shares = std::move(shares), stores, packed, done = std::move(done)]() mutable {
+    Sums sums(shares.size());
+    for (size_t i = 0; i < shares.size(); ++i) {
+      if (packed) {
+        sums[i] = kernels::CopyAndSumOnCpu(shares[i], stores, *packed);
+      } else {
+        kernels::CopyOnCpu(shares[i], stores);
+      }
     }
-    network_.Post([sum, done = std::move(done)]() mutable { done(sum); });
+    network_.Post(
+        [sums = std::move(sums), done = std::move(done)]() mutable { done(std::move(sums)); });
   };
   if (bytes <= kInlineCopyBytes) return copy();
   copiers_.Run(std::move(copy));

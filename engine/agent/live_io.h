@@ -30,8 +30,8 @@ class LiveIo final : public Io {
   Time Now() const override { return std::chrono::steady_clock::now(); }
   std::string RandomBytes(size_t count) override;
   std::unique_ptr<Channel> Dial(const std::string& address) override;
-  void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) override;
-  void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) override;
+  void Gather(std::vector<Share> shares, const Chunk& chunk, Summed done) override;
+  void Scatter(std::vector<Share> shares, const Chunk& chunk, Summed done) override;
   void Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) override;
   void Map(const wire::Access& access, std::shared_ptr<const Layout> layout,
            absl::AnyInvocable<void(Mapped)> done) override;
@@ -59,7 +59,7 @@ class LiveIo final : public Io {
   uintptr_t KernelSlot(const Chunk& chunk) const;
   void* BounceSlot(const Chunk& chunk) const;
   // With `packed`, it sums what it copies.
-  void CopyOnHost(std::vector<kernels::Box> boxes, kernels::Stores stores,
+  void CopyOnHost(std::vector<Share> shares, kernels::Stores stores,
                   std::optional<kernels::Packed> packed, Summed done);
   std::optional<kernels::Packed> SummedSlot(const Chunk& chunk, bool is_source) const;
 

@@ -6,8 +6,8 @@ package(default_visibility = ["//engine:internal"])
 # The simulation proves that it would notice the loss of a safeguard in each.
 exports_files(
     [
-        "receive/fetcher.cc",
         "receive/leg.cc",
+        "receive/puller.cc",
         "receive/source.cc",
         "send/outlet.cc",
     ],

@@ -3,11 +3,22 @@
 #include <algorithm>
 
 #include "engine/layout/validate.h"
+#include "kvhaul/transfer.h"
 
 namespace kvhaul::engine {
 namespace {
 
 constexpr size_t kMaxErrorBytes = 4096;
+
+// Their numbers travel, so each list may only grow at its end.
+consteval bool CountFromZero(auto... values) {
+  int next = 0;
+  return ((static_cast<int>(values) == next++) && ...);
+}
+static_assert(CountFromZero(DType::kUint8, DType::kFp4x2, DType::kFp8E4m3, DType::kFp8E5m2,
+                            DType::kFp16, DType::kBf16, DType::kFp32));
+static_assert(CountFromZero(Memory::kHost, Memory::kPinned, Memory::kDevice));
+static_assert(CountFromZero(Path::kAuto, Path::kMapped, Path::kDirect, Path::kStaged, Path::kNccl));
 
 void EncodeShard(const TokenShard& shard, wire::TokenShard& out) {
   out.set_ranks(shard.ranks);

@@ -26,10 +26,23 @@ namespace kvhaul::engine {
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::steady_clock::time_point;
 using Done = absl::AnyInvocable<void(absl::Status)>;
-// Gets the checksum of a chunk's spans, or 0 if it is not summed.
-using Summed = absl::AnyInvocable<void(absl::StatusOr<uint64_t>)>;
 
+// What one transfer has in a chunk.
+using Share = std::vector<kernels::Box>;
+
+inline int64_t BytesOfShares(const std::vector<Share>& shares) {
+  int64_t bytes = 0;
+  for (const Share& share : shares) bytes += BytesOf(share);
+  return bytes;
+}
+
+// The checksum of each share, or 0 if the chunk is not summed.
+using Sums = std::vector<uint64_t>;
+using Summed = absl::AnyInvocable<void(absl::StatusOr<Sums>)>;
+
+// Both are part of the protocol.
 inline constexpr int64_t kSlotBytes = int64_t{4} << 20;
+inline constexpr size_t kMaxShares = 16;
 
 // The numbers are part of the protocol.
 enum class Wire : uint8_t { kTcp, kSharedMemory, kRdma, kCudaIpc, kNccl, kSharedRing, kLocal };
@@ -102,6 +115,8 @@ class Channel {
   // Chunks keep no order, among themselves or with envelopes.
   virtual void SendChunk(const Chunk& chunk, Done done) = 0;
   virtual void ExpectChunk(const Chunk& chunk, Arrived done) = 0;
+  // Connects what reads go through.
+  virtual void PrepareReads(Done done) = 0;
   // Reads by RDMA. The boxes' sources are addresses under the peer's keys.
   virtual void Read(const std::vector<kernels::Box>& boxes, const wire::Access& from,
                     const LocalPool& to, Done done) = 0;
@@ -114,9 +129,10 @@ class Io {
   virtual std::string RandomBytes(size_t count) = 0;
   virtual std::unique_ptr<Channel> Dial(const std::string& address) = 0;
 
-  // The boxes' tables stay valid until `done`. Addresses in a slot count from its start.
-  virtual void Gather(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) = 0;
-  virtual void Scatter(std::vector<kernels::Box> boxes, const Chunk& chunk, Summed done) = 0;
+  // The boxes' tables stay valid until `done`. Addresses in a slot count from its start. A gather
+  // leaves nothing of the slot's last chunk between its boxes.
+  virtual void Gather(std::vector<Share> shares, const Chunk& chunk, Summed done) = 0;
+  virtual void Scatter(std::vector<Share> shares, const Chunk& chunk, Summed done) = 0;
   virtual void Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) = 0;
 
   using Mapped = absl::StatusOr<std::unique_ptr<MappedPool>>;

@@ -1,5 +1,7 @@
 #include "engine/protocol/link.h"
 
+#include <algorithm>
+
 #include "engine/limits.h"
 #include "engine/protocol/codec.h"
 #include "engine/protocol/requests.h"
@@ -12,6 +14,7 @@ namespace {
 constexpr int kBeatsOfSilence = 8;
 constexpr int kMessagesInEnvelope = 64;
 constexpr size_t kMaxUnansweredPings = 4 * kMaxPools;
+constexpr Duration kDataPatience = std::chrono::seconds(30);
 
 }  // namespace
 
@@ -80,6 +83,14 @@ void Link::Ping(absl::AnyInvocable<void()> alive) {
   if (pings_.size() == kMaxUnansweredPings) return Fail(Violation("it talks, but never answers"));
   Post().mutable_ping();
   pings_.push_back(std::move(alive));
+}
+
+void Link::AwaitData(Timer& watch) {
+  const Duration patience = std::max(kDataPatience, 2 * context_.config.silence_limit);
+  watch.Start(patience, [this, patience] {
+    Fail(absl::UnavailableError(
+        absl::StrCat("it answers, but no data has come for ", ToString(patience))));
+  });
 }
 
 absl::Status Link::OnPong() {

@@ -48,6 +48,9 @@ class Link final : private Channel::Listener {
   // Runs `alive` once the peer has answered a call made now, and never if the link fails first.
   void Ping(absl::AnyInvocable<void()> alive);
 
+  // Fails the link unless `watch` is stopped in time. Heartbeats do not prove the data lanes.
+  void AwaitData(Timer& watch);
+
   // Nothing more is heard or sent, and the owner soon gets OnDown.
   void Fail(absl::Status cause);
 

@@ -125,7 +125,10 @@ cc_test(
 cc_test(
     name = "cost_test",
     size = "small",
-    srcs = ["cost_test.cc"],
+    srcs = [
+        "batching_test.cc",
+        "cost_test.cc",
+    ],
     deps = [
         ":cluster",
         ":main",
@@ -154,8 +157,8 @@ cc_library(
 
 mutant_test(
     name = "without_cancel_gate_test",
-    src = "//engine/protocol:receive/fetcher.cc",
-    edit = "/if (pages == nullptr) return;/d",
+    src = "//engine/protocol:receive/puller.cc",
+    edit = "/if (pages == nullptr) continue;/d",
     violation = "a write outside the rows of a live receive",
 )
 

@@ -120,6 +120,26 @@ TEST(RepeatTest, ARepeatedPoolPullOrPongEndsThatLinkAlone) {
   }
 }
 
+TEST(SlowLaneTest, ACancelDoesNotWaitForTheConnectionThatReadsNeed) {
+  World world(/*seed=*/0);
+  world.pace.data = std::chrono::seconds(20);
+  Deployment deployment = WithReceivingRanks(1);
+  deployment.rdma = true;
+  deployment.model.attention[0].key_size = deployment.model.attention[0].value_size = 64;
+  deployment.instances[1].path = Path::kDirect;
+  Cluster cluster(world, deployment);
+  cluster.Start({.key = {"job"}, .tokens = 1, .plain = true, .fate = Fate::kPromptFailure});
+  world.RunUntil("it connects", [&] { return cluster.network().connecting(); });
+  for (Transfer* transfer : cluster.LiveTransfers()) {
+    if (transfer->is_send()) continue;
+    transfer->process().Call(
+        [=](engine::Node& node) { node.Fail(transfer->id(), absl::CancelledError("cancelled")); });
+  }
+  world.RunFor(4 * world.pace.control);
+  EXPECT_TRUE(cluster.Idle());
+  EXPECT_EQ(world.violation(), "");
+}
+
 TEST(RetireTest, AReceiverThatNeverLetsGoCannotKeepAPoolForEver) {
   World world(/*seed=*/0);
   Deployment deployment = WithReceivingRanks(1);

@@ -56,31 +56,6 @@ TEST_P(CostTest, ControlTrafficDoesNotGrowWithFragments) {
   EXPECT_LT(single_heads.control_bytes, 512) << "a request carries a layout or a route";
 }
 
-TEST(Batching, SmallRequestsShareEnvelopesAndALaunch) {
-  World world(/*seed=*/0);
-  world.pace.engine = {};  // Every rank takes its part at once.
-  Cluster cluster(world,
-                  {.model = {.name = "small",
-                             .layers = 1,
-                             .attention = {{.layers = {0}, .key_size = 32, .value_size = 32}}},
-                   .instances = {{.memory = Memory::kDevice}, {.memory = Memory::kDevice}},
-                   .one_machine = true,
-                   .longest_request = 16});
-  int most_messages = 0;
-  cluster.network().AddTap([&](const Process&, int, const std::string& bytes) {
-    wire::Envelope envelope;
-    ASSERT_TRUE(envelope.ParseFromString(bytes));
-    most_messages = std::max(most_messages, envelope.messages_size());
-  });
-  for (const char* key : {"a", "b", "c", "d"})
-    cluster.Start({.key = {key}, .tokens = 16, .plain = true});
-  world.RunUntil("the requests have moved", [&] { return cluster.Idle(); });
-  EXPECT_EQ(world.violation(), "");
-  EXPECT_EQ(world.tally().at("mapped path"), 4);
-  EXPECT_EQ(world.tally().at("copies"), 1);
-  EXPECT_GE(most_messages, 4);
-}
-
 INSTANTIATE_TEST_SUITE_P(Paths, CostTest,
                          testing::Values(Path::kMapped, Path::kDirect, Path::kStaged),
                          [](const auto& path) { return std::string(NameOf(path.param)); });

@@ -60,7 +60,22 @@ class Network::End {
     expected_.emplace(chunk.id, Begin(chunk, std::move(done)));
   }
 
+  void PrepareReads(engine::Done done) {
+    ++network_.connecting_;
+    const int operation =
+        Begin({}, WithoutCount([this, done = std::move(done)](const absl::Status& status) mutable {
+                --network_.connecting_;
+                done(status);
+              }));
+    if (world_.Strikes(kLostData)) return;
+    world_.Within(world_.pace.data, [this, operation] {
+      prepared_ = CarriesData();
+      if (prepared_) Finish(operation, 0);
+    });
+  }
+
   void Read(const std::vector<kernels::Box>& boxes, engine::Done done) {
+    if (!prepared_) world_.Violate(process_.name(), " reads before it has connected");
     if (++reads_ > kMostReads) world_.Violate(process_.name(), " reads past its window");
     const int operation =
         Begin({}, WithoutCount([this, done = std::move(done)](const absl::Status& status) mutable {
@@ -175,6 +190,7 @@ class Network::End {
   bool cut_ = false;
   Time last_arrival_;
   int next_operation_ = 0;
+  bool prepared_ = false;
   int reads_ = 0;
   std::map<int, Operation> operations_;
   std::map<uint64_t, int> expected_;  // Operations, by chunk.
@@ -202,6 +218,7 @@ class Network::Handle final : public engine::Channel {
       done(came);
     });
   }
+  void PrepareReads(engine::Done done) override { end_.PrepareReads(std::move(done)); }
   void Read(const std::vector<kernels::Box>& boxes, const wire::Access&, const engine::LocalPool&,
             engine::Done done) override {
     end_.Read(boxes, std::move(done));

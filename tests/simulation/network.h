@@ -30,6 +30,8 @@ class Network {
   // From now on, nothing passes on the present connections between the two. With `noticed` both
   // ends get an error, and otherwise only silence. Returns whether there were any.
   bool Cut(const Process& a, const Process& b, bool noticed);
+  // Whether some receiver still waits for the connection that its reads need.
+  bool connecting() const { return connecting_ > 0; }
 
  private:
   class End;
@@ -41,6 +43,7 @@ class Network {
   World& world_;
   AddressSpace& memory_;
   bool rdma_;
+  int connecting_ = 0;
   std::vector<Tap> taps_;
   std::map<std::string, Process*> listeners_;
   std::vector<std::unique_ptr<End>> ends_;

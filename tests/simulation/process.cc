@@ -1,6 +1,7 @@
 #include "tests/simulation/process.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/numbers.h"
 #include "engine/layout/sizes.h"
@@ -12,6 +13,7 @@ namespace kvhaul::simulation {
 namespace {
 
 using engine::Chunk;
+using engine::Share;
 using kernels::Box;
 
 constexpr Duration kLongestBatch = std::chrono::microseconds(50);
@@ -149,42 +151,55 @@ void Process::Launch(const std::vector<Box>& boxes, Mover mover, engine::Done do
                 });
 }
 
-void Process::Stage(const std::vector<Box>& boxes, const Chunk& chunk, bool from_slot,
+void Process::Stage(const std::vector<Share>& shares, const Chunk& chunk, bool from_slot,
                     Stager stager, engine::Summed done) {
   if (chunk.bytes > engine::kSlotBytes) return world_.Violate("a chunk is larger than a slot");
+  if (shares.size() > engine::kMaxShares) return world_.Violate("a chunk has too many shares");
   Occupy(chunk);
-  const auto sum = std::make_shared<kernels::Checksum>();
+  if (shares.size() > 1) world_.Count("shared chunk");
+  std::vector<Box> boxes;
+  std::map<uintptr_t, size_t> share_from;  // By the offset of each of its boxes.
+  for (size_t i = 0; i < shares.size(); ++i) {
+    for (const Box& box : shares[i]) {
+      boxes.push_back(box);
+      share_from[(from_slot ? box.src : box.dst).base] = i;
+    }
+  }
+  const auto sums = std::make_shared<engine::Sums>(shares.size());
   Mover mover = [=, this, stager = std::move(stager)](uintptr_t from, uintptr_t to,
                                                       int64_t bytes) mutable {
     uintptr_t offset = from_slot ? from : to;
     if (offset + bytes > Slot(chunk).size()) return world_.Violate("a copy overruns its chunk");
     const std::span<Cell> staged = Slot(chunk).subspan(offset, bytes);
     stager(from_slot ? to : from, staged);
-    for (const Cell cell : staged) sum->AddWord(offset++, cell.place, cell.send);
+    uint64_t& of_share = (*sums)[std::prev(share_from.upper_bound(offset))->second];
+    kernels::Checksum sum;
+    for (const Cell cell : staged) sum.AddWord(offset++, cell.place, cell.send);
+    if (chunk.summed) of_share += sum.value();
   };
   Launch(boxes, std::move(mover),
-         [this, chunk, sum, done = std::move(done)](const absl::Status& status) mutable {
+         [this, chunk, sums, done = std::move(done)](const absl::Status& status) mutable {
            Vacate(chunk);
            if (!status.ok()) return done(status);
-           done(chunk.summed ? sum->value() : 0);
+           done(*sums);
          });
 }
 
-void Process::Gather(std::vector<Box> boxes, const Chunk& chunk, engine::Summed done) {
+void Process::Gather(std::vector<Share> shares, const Chunk& chunk, engine::Summed done) {
   const bool audits_receive = chunk.slot >= engine::kSlotsEachWay;
   if (audits_receive) world_.Count("audit");
   const Use use = audits_receive ? Use::kWritten : Use::kOffered;
   const auto read = [this, use](uintptr_t address, std::span<Cell> staged) {
     std::ranges::copy(memory_.Read(id(), address, staged.size(), use), staged.begin());
   };
-  Stage(boxes, chunk, /*from_slot=*/false, read, std::move(done));
+  Stage(shares, chunk, /*from_slot=*/false, read, std::move(done));
 }
 
-void Process::Scatter(std::vector<Box> boxes, const Chunk& chunk, engine::Summed done) {
+void Process::Scatter(std::vector<Share> shares, const Chunk& chunk, engine::Summed done) {
   const auto write = [this](uintptr_t address, std::span<Cell> staged) {
     memory_.Write(id(), address, staged);
   };
-  Stage(boxes, chunk, /*from_slot=*/true, write, std::move(done));
+  Stage(shares, chunk, /*from_slot=*/true, write, std::move(done));
 }
 
 void Process::Copy(std::vector<Box> boxes, Memory, Memory, engine::Done done) {

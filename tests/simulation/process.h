@@ -55,9 +55,9 @@ class Process final : public engine::Io {
   Time Now() const override { return world_.now(); }
   std::string RandomBytes(size_t count) override;
   std::unique_ptr<engine::Channel> Dial(const std::string& address) override;
-  void Gather(std::vector<kernels::Box> boxes, const engine::Chunk& chunk,
+  void Gather(std::vector<engine::Share> shares, const engine::Chunk& chunk,
               engine::Summed done) override;
-  void Scatter(std::vector<kernels::Box> boxes, const engine::Chunk& chunk,
+  void Scatter(std::vector<engine::Share> shares, const engine::Chunk& chunk,
                engine::Summed done) override;
   void Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, engine::Done done) override;
   void Map(const wire::Access& access, std::shared_ptr<const Layout> layout,
@@ -73,7 +73,7 @@ class Process final : public engine::Io {
   void WakeAt(Time time);
   void CompleteAfter(Duration delay, Task task);
   void Launch(const std::vector<kernels::Box>& boxes, Mover mover, engine::Done done);
-  void Stage(const std::vector<kernels::Box>& boxes, const engine::Chunk& chunk, bool from_slot,
+  void Stage(const std::vector<engine::Share>& shares, const engine::Chunk& chunk, bool from_slot,
              Stager stager, engine::Summed done);
   Mapped OpenMapping(const wire::Access& access, const Layout& layout);
 

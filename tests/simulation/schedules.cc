@@ -41,6 +41,8 @@ void StartJobs(Cluster& cluster) {
 void Settle(Cluster& cluster) {
   cluster.world().RunUntil("every transfer has ended", [&] { return cluster.Idle(); });
   cluster.world().RunUntil("every slot is back", [&] { return cluster.SlotsAreBack(); });
+  cluster.world().RunUntil("every lane is up or given up",
+                           [&] { return !cluster.network().connecting(); });
 }
 
 void ProveRecovery(Cluster& cluster, engine::Key key) {

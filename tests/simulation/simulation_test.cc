@@ -15,7 +15,8 @@ std::vector<std::string_view> Goals() {
                              "retry", "key reused after a restart"});
   goals.insert(goals.end(), {"fence", "streamed send", "late attachment", "parked send",
                              "send RESOURCE_EXHAUSTED"});
-  goals.insert(goals.end(), {"mapped path", "direct path", "staged path", "audit", "fallback"});
+  goals.insert(goals.end(),
+               {"mapped path", "direct path", "staged path", "audit", "fallback", "shared chunk"});
   goals.insert(goals.end(),
                {"layer-first", "page-first", "page-first-direct", "page-head", "vllm-nhd",
                 "vllm-hnd", "flashinfer-nhd", "flashinfer-hnd", "cross-layer", "trtllm"});

@@ -202,6 +202,12 @@ void Endpoint::Read(const ReadBatch& batch, Completion done) {
   Release(operation, UCS_OK);
 }
 
+// Not a flush: UCX 1.22 may resume one after a forced close has freed its endpoint.
+void Endpoint::AwaitPeer(Completion done) {
+  if (usable() && received_ == 0) return awaiting_peer_.push_back(std::move(done));
+  Release(NewOperation(0, std::move(done)), usable() ? UCS_OK : UCS_ERR_NOT_CONNECTED);
+}
+
 ucs_status_t Endpoint::OnActiveMessage(std::string_view raw_header, void* data, size_t size,
                                        uint64_t attributes) {
   if (!usable()) return UCS_OK;
@@ -238,6 +244,7 @@ void Endpoint::OnMessage(uint64_t sequence, uint32_t kind, std::string body) {
     if (next_kind == kBye) return Close(absl::UnavailableError("it closed the connection"));
     if (next_kind == kHello) {
       neighbour_ = next_body == Shortcut::Neighbourhood();
+      for (Completion& done : std::exchange(awaiting_peer_, {})) done(0);
     } else if (next_kind == kShortcut) {
       peers_shortcut_ = std::move(next_body);
       ConnectShortcut();
@@ -333,6 +340,7 @@ void Endpoint::Close(absl::Status cause) {
 
 void Endpoint::FinishClosing() {
   if (state_ == State::kNew || state_ == State::kOpen || outstanding_ > 0) return;
+  for (Completion& done : std::exchange(awaiting_peer_, {})) done(cause_);
   for (Completion& done : std::exchange(failed_, {})) done(cause_);
   if (std::exchange(state_, State::kClosed) == State::kClosed) return;
   worker_.Remove(handle_, *this);

@@ -76,6 +76,8 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   void Send(uint32_t kind, std::string body);
   void SendChunk(uint64_t id, const Buffer& from, Completion done);
   void Read(const ReadBatch& batch, Completion done);
+  // Completes with the peer's first message, which UCX holds back until both ends are connected.
+  void AwaitPeer(Completion done);
 
   // Closes once the peer has had every message, or a moment has passed.
   void HangUp();
@@ -118,6 +120,7 @@ class Endpoint : public std::enable_shared_from_this<Endpoint> {
   std::map<uint64_t, std::pair<uint32_t, std::string>> early_;
   size_t undelivered_bytes_ = 0;
   int outstanding_ = 0;  // Operations, and the close itself.
+  std::vector<Completion> awaiting_peer_;
   std::vector<Completion> failed_;
 };
 

@@ -29,6 +29,7 @@ struct Course {
   // What a course that reads the source has landed goes on to this one, if checksums are wanted.
   Course* audit = nullptr;
   bool is_audit = false;
+  bool goes_alone = false;  // A chunk that it shared has come empty.
 };
 
 // Turns what a source publishes into work. A piece gets its course when its first rows come, since

@@ -1,6 +1,7 @@
 #include "engine/protocol/send/outlet.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/status_macros.h"
 #include "engine/limits.h"
@@ -54,6 +55,7 @@ class Outlet::Delivery final : public Taker {
 
   // Null once it is no longer live.
   std::shared_ptr<Offer> offer() const { return offer_; }
+  bool is_live() const { return offer_ != nullptr; }
   bool is_open() const { return end_ != nullptr; }
   // It is replaced as pages are added, so boxes need their own reference.
   const std::shared_ptr<const RouteEnd>& end() const { return end_; }
@@ -126,6 +128,35 @@ class Outlet::Delivery final : public Taker {
   Digest digest_;
 };
 
+// A Pull that has been checked against the offers.
+struct Outlet::Credit {
+  absl::Status Add(const wire::Pull::Share& message, const std::shared_ptr<Delivery>& delivery) {
+    if (!delivery->is_open()) return Violation("a credit for pages that are not ready");
+    deliveries.push_back(delivery);
+    ends.push_back(delivery->end());
+    Share& share = shares.emplace_back();
+    for (const wire::Pull::Span& encoded : message.spans()) {
+      const Span span = Decode(encoded);
+      if (!delivery->IsPublished(span)) return Violation("a credit for what was not offered");
+      if (chunk.bytes == 0) chunk.memory = delivery->MemoryOf(span);
+      const int64_t offset = NextSpanOffset(chunk.bytes);
+      chunk.bytes = offset + delivery->end()->Bytes(span);
+      if (chunk.bytes > kSlotBytes || chunk.memory != delivery->MemoryOf(span) ||
+          !CanCarry(chunk.wire, chunk.memory)) {
+        return Violation("a credit that fits no slot");
+      }
+      share.push_back(delivery->end()->Gather(span, offset));
+    }
+    return absl::OkStatus();
+  }
+
+  Chunk chunk;
+  // These have an entry for each share.
+  std::vector<std::shared_ptr<Delivery>> deliveries;
+  std::vector<std::shared_ptr<const RouteEnd>> ends;
+  std::vector<Share> shares;
+};
+
 Outlet::Outlet(Context& context, Offers& offers, Link& link)
     : context_(context), offers_(offers), link_(link) {}
 
@@ -186,56 +217,57 @@ absl::Status Outlet::OnWant(const wire::Want& want) {
 }
 
 absl::Status Outlet::OnPull(const wire::Pull& pull) {
-  if (!IsStagingWire(pull.wire()) || ++unanswered_pulls_ > kMaxUnansweredPulls) {
+  if (!IsStagingWire(pull.wire()) || std::cmp_greater(pull.shares_size(), kMaxShares) ||
+      ++unanswered_pulls_ > kMaxUnansweredPulls) {
     return Violation("a bad credit");
   }
-  Chunk chunk{.id = pull.chunk(),
-              .wire = static_cast<Wire>(pull.wire()),
-              .summed = pull.summed(),
-              .audit = pull.audit()};
-  const std::shared_ptr<Delivery> delivery = Find(pull.transfer());
-  if (delivery == nullptr) {
-    Answer(chunk, nullptr);
-    return absl::OkStatus();
-  }
-  if (!delivery->is_open()) return Violation("a credit for pages that are not ready");
-  std::vector<kernels::Box> boxes;
-  for (const wire::Pull::Span& message : pull.spans()) {
-    const Span span = Decode(message);
-    if (!delivery->IsPublished(span)) return Violation("a credit for what was not offered");
-    if (boxes.empty()) chunk.memory = delivery->MemoryOf(span);
-    const int64_t offset = NextSpanOffset(chunk.bytes);
-    chunk.bytes = offset + delivery->end()->Bytes(span);
-    if (chunk.bytes > kSlotBytes || chunk.memory != delivery->MemoryOf(span) ||
-        !CanCarry(chunk.wire, chunk.memory)) {
-      return Violation("a credit that fits no slot");
+  Credit credit{.chunk = {.id = pull.chunk(),
+                          .wire = static_cast<Wire>(pull.wire()),
+                          .summed = pull.summed(),
+                          .audit = pull.audit()}};
+  for (const wire::Pull::Share& share : pull.shares()) {
+    const std::shared_ptr<Delivery> delivery = Find(share.transfer());
+    if (delivery == nullptr) {
+      Answer(credit.chunk.Empty(), nullptr);
+      return absl::OkStatus();
     }
-    boxes.push_back(delivery->end()->Gather(span, offset));
+    KVHAUL_RETURN_IF_ERROR(credit.Add(share, delivery));
   }
   context_.send_slots.Request(std::string(link_.peer().instance()), weak_from_this(),
-                              [this, delivery, end = delivery->end(), boxes = std::move(boxes),
-                               chunk](Slots::Lease lease) mutable {
-                                chunk.slot = lease->slot;
-                                Gather(delivery, end, std::move(boxes), chunk, std::move(lease));
+                              [this, credit = std::move(credit)](Slots::Lease lease) mutable {
+                                Gather(std::move(credit), std::move(lease));
                               });
   return absl::OkStatus();
 }
 
-void Outlet::Gather(const std::shared_ptr<Delivery>& delivery,
-                    const std::shared_ptr<const RouteEnd>& end, std::vector<kernels::Box> boxes,
-                    const Chunk& chunk, Slots::Lease lease) {
-  if (delivery->offer() == nullptr) return Answer(chunk.Empty(), nullptr);
-  context_.io.Gather(std::move(boxes), chunk,
-                     [outlet = weak_from_this(), delivery, end, chunk, lease = std::move(lease),
-                      pages = delivery->offer()->HoldPages()](const absl::StatusOr<uint64_t>& sum) {
-                       const std::shared_ptr<Outlet> self = outlet.lock();
-                       if (self == nullptr) return;
-                       if (sum.ok()) delivery->digest().Add(chunk, *sum);
-                       if (!sum.ok() && delivery->offer() != nullptr)
-                         delivery->offer()->Fail(sum.status());
-                       self->Answer(delivery->offer() != nullptr ? chunk.OnWire() : chunk.Empty(),
-                                    lease);
-                     });
+void Outlet::Gather(Credit credit, Slots::Lease lease) {
+  credit.chunk.slot = lease->slot;
+  const Chunk chunk = credit.chunk;
+  std::vector<std::shared_ptr<void>> pages;
+  for (const std::shared_ptr<Delivery>& delivery : credit.deliveries) {
+    if (!delivery->is_live()) return Answer(chunk.Empty(), nullptr);
+    pages.push_back(delivery->offer()->HoldPages());
+  }
+  std::vector<Share> shares = std::move(credit.shares);
+  context_.io.Gather(
+      std::move(shares), chunk,
+      [outlet = weak_from_this(), credit = std::move(credit), lease = std::move(lease),
+       pages = std::move(pages)](const absl::StatusOr<Sums>& sums) {
+        if (const auto self = outlet.lock()) self->OnGathered(credit, sums, lease);
+      });
+}
+
+// The share of a send that has ended since still travels with the others. It was read in time, and
+// gets no commit.
+void Outlet::OnGathered(const Credit& credit, const absl::StatusOr<Sums>& sums,
+                        Slots::Lease lease) {
+  for (size_t i = 0; i < credit.deliveries.size(); ++i) {
+    Delivery& delivery = *credit.deliveries[i];
+    if (sums.ok()) delivery.digest().Add(credit.chunk, (*sums)[i]);
+    if (!sums.ok() && delivery.is_live()) delivery.offer()->Fail(sums.status());
+  }
+  const bool wanted = sums.ok() && std::ranges::any_of(credit.deliveries, &Delivery::is_live);
+  Answer(wanted ? credit.chunk.OnWire() : credit.chunk.Empty(), std::move(lease));
 }
 
 void Outlet::Answer(const Chunk& chunk, Slots::Lease lease) {

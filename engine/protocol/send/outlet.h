@@ -25,6 +25,7 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
  private:
   struct KnownRoute;
   class Delivery;
+  struct Credit;
 
   absl::Status OnRoute(const wire::Route& message);
   absl::Status OnWant(const wire::Want& want);
@@ -35,8 +36,8 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   std::shared_ptr<Delivery> Find(uint64_t transfer) const;
   // Describes the pool, if that is news. Returns whether the receiver can read it by itself.
   bool Introduce(const std::shared_ptr<const LocalPool>& pool);
-  void Gather(const std::shared_ptr<Delivery>& delivery, const std::shared_ptr<const RouteEnd>& end,
-              std::vector<kernels::Box> boxes, const Chunk& chunk, Slots::Lease lease);
+  void Gather(Credit credit, Slots::Lease lease);
+  void OnGathered(const Credit& credit, const absl::StatusOr<Sums>& sums, Slots::Lease lease);
   void Answer(const Chunk& chunk, Slots::Lease lease);
   void Refuse(uint64_t transfer, const absl::Status& error);
 
