@@ -9,10 +9,9 @@
 namespace kvhaul::engine {
 
 Record::Record(std::shared_ptr<Ledger> ledger, uint64_t peer, const Request& request,
-               const LocalPool& pool)
+               const RegisteredPool& pool)
     : layout(pool.layout),
-      pool_name(pool.name),
-      plain_memory(IsPlain(pool.memory)),
+      pool_kind(pool.kind),
       ledger_(std::move(ledger)),
       id_(request.id),
       peer_(peer),

@@ -3,7 +3,6 @@
 #ifndef KVHAUL_ENGINE_AGENT_LEDGER_H_
 #define KVHAUL_ENGINE_AGENT_LEDGER_H_
 
-#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <map>
@@ -16,6 +15,7 @@
 #include "base/descriptor.h"
 #include "base/trace.h"
 #include "engine/agent/meters.h"
+#include "engine/agent/registered_pool.h"
 #include "engine/protocol/requests.h"
 #include "kvhaul/event.h"
 
@@ -23,18 +23,13 @@ namespace kvhaul::engine {
 
 class Ledger;
 
-// Whether no kernel touches a pool.
-inline bool IsPlain(const std::vector<Memory>& groups) {
-  return std::ranges::count(groups, Memory::kHost) == std::ssize(groups);
-}
-
 // One transfer. Thread-safe.
 class Record final : public Observer, public std::enable_shared_from_this<Record> {
  public:
   static constexpr uint64_t kNoPeer = 0;  // That of a send.
 
   Record(std::shared_ptr<Ledger> ledger, uint64_t peer, const Request& request,
-         const LocalPool& pool);
+         const RegisteredPool& pool);
 
   uint64_t id() const { return id_; }
   uint64_t peer() const { return peer_; }
@@ -61,8 +56,7 @@ class Record final : public Observer, public std::enable_shared_from_this<Record
   void OnEnd(Outcome outcome) override;
 
   const std::shared_ptr<const Layout> layout;
-  const std::string pool_name;
-  const bool plain_memory;
+  const std::shared_ptr<const PoolKind> pool_kind;
   // Of a streamed send: the pages given so far.
   std::atomic<std::shared_ptr<const Placement>> streamed_pages;
 

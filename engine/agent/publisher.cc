@@ -13,20 +13,6 @@ using engine::Node;
 using engine::Placement;
 using engine::ToPublic;
 
-namespace {
-
-int EndOfLayers(const Layout& layout) {
-  int end = 0;
-  for (const Group& group : layout.groups) {
-    for (const Field& field : group.fields) {
-      if (!field.planes.empty()) end = std::max(end, field.planes.back().layer + 1);
-    }
-  }
-  return end;
-}
-
-}  // namespace
-
 struct Publisher::Impl {
   ~Impl() {
     board->Finish();
@@ -37,16 +23,12 @@ struct Publisher::Impl {
   absl::Status Begin(std::span<const Entry> batch, Stream stream) const;
 
   absl::Status CheckStream(Stream stream) const {
-    if (!plain_memory || stream == nullptr) return absl::OkStatus();
+    if (!kind.plain_memory || stream == nullptr) return absl::OkStatus();
     return Invalid("a pool in plain host memory is published at once, not after a stream; pin it");
   }
 
   std::shared_ptr<engine::Runtime> runtime;
-  // It serves any pool that agrees in these, so graphs outlast a pool that sleeps and wakes.
-  std::string pool_name;
-  bool plain_memory;
-  int layers;
-  int end_of_layers;
+  engine::PoolKind kind;
   std::unique_ptr<engine::Board> board;
 };
 
@@ -56,8 +38,7 @@ absl::StatusOr<std::shared_ptr<const Placement>> Publisher::Impl::Extend(const E
   if (entry.send.impl_->runtime != runtime || before == nullptr) {
     return Invalid("it is not a streamed send of the publisher's agent");
   }
-  if (send.pool_name != pool_name || send.plain_memory != plain_memory ||
-      send.layout->layers != layers || EndOfLayers(*send.layout) != end_of_layers) {
+  if (*send.pool_kind != kind) {
     return Invalid("its pool differs from the publisher's in name, layers or kind of memory");
   }
   KVHAUL_ASSIGN_OR_RETURN(Placement after,
@@ -96,15 +77,12 @@ absl::Status Publisher::Impl::Begin(std::span<const Entry> batch, Stream stream)
 Result<Publisher> Agent::NewPublisher(const Pool& pool) {
   KVHAUL_ASSIGN_OR_RETURN(const auto* registered,
                           ToPublic(engine::RegisteredWith(*impl_->runtime, pool)));
-  const bool plain = engine::IsPlain(registered->memory);
+  const engine::PoolKind& kind = *registered->kind;
   std::optional<int> gpu = registered->backing.gpu;
-  if (!gpu && !plain) gpu = transport::CurrentGpu().value_or(0);
-  const int end_of_layers = EndOfLayers(pool.layout());
-  KVHAUL_ASSIGN_OR_RETURN(auto board, ToPublic(engine::Board::Create(gpu, end_of_layers)));
+  if (!gpu && !kind.plain_memory) gpu = transport::CurrentGpu().value_or(0);
+  KVHAUL_ASSIGN_OR_RETURN(auto board, ToPublic(engine::Board::Create(gpu, kind.end_of_layers)));
   impl_->runtime->AddBoard(*board);
-  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, registered->name, plain,
-                                                     pool.layout().layers, end_of_layers,
-                                                     std::move(board)));
+  return Publisher(std::make_unique<Publisher::Impl>(impl_->runtime, kind, std::move(board)));
 }
 
 Publisher::Publisher(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -117,7 +95,7 @@ Status Publisher::Begin(std::span<const Entry> batch, Stream stream) {
 }
 
 Status Publisher::Publish(int layer, Stream stream) {
-  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->layers)));
+  KVHAUL_RETURN_IF_ERROR(ToPublic(engine::CheckLayer(layer, impl_->kind.layers)));
   KVHAUL_RETURN_IF_ERROR(ToPublic(impl_->CheckStream(stream)));
   return ToPublic(impl_->board->Mark(layer + 1, stream));
 }

@@ -1,10 +1,41 @@
 #include "engine/agent/registered_pool.h"
 
+#include <algorithm>
+
 #include "base/status_macros.h"
 #include "engine/status.h"
 
 namespace kvhaul::engine {
 namespace {
+
+// Some devices limit the size of one registration. A buffer that they refuse goes in such parts.
+constexpr size_t kPartBytes = size_t{512} << 20;
+
+PoolKind KindOf(const LocalPool& pool) {
+  PoolKind kind{
+      .name = pool.name,
+      .plain_memory = std::ranges::count(pool.memory, Memory::kHost) == std::ssize(pool.memory),
+      .layers = pool.layout->layers};
+  for (const Group& group : pool.layout->groups) {
+    for (const Field& field : group.fields) {
+      if (field.planes.empty()) continue;
+      kind.end_of_layers = std::max(kind.end_of_layers, field.planes.back().layer + 1);
+    }
+  }
+  return kind;
+}
+
+absl::Status AddKey(const std::shared_ptr<transport::UcxContext>& context, transport::Region region,
+                    RegisteredPool& pool) {
+  KVHAUL_ASSIGN_OR_RETURN(auto registration, transport::Registration::Create(context, region));
+  KVHAUL_ASSIGN_OR_RETURN(std::string packed, registration->PackKey());
+  wire::Access::Key& key = *pool.access.add_keys();
+  key.set_address(region.address);
+  key.set_length(region.length);
+  key.set_packed(std::move(packed));
+  pool.registrations.push_back(std::move(registration));
+  return absl::OkStatus();
+}
 
 absl::Status RegisterForRdma(const std::shared_ptr<transport::UcxContext>& context,
                              RegisteredPool& pool) {
@@ -13,12 +44,14 @@ absl::Status RegisterForRdma(const std::shared_ptr<transport::UcxContext>& conte
     return absl::NotFoundError("one side has no GPUDirect RDMA");
   }
   for (const transport::Region region : pool.backing.Regions()) {
-    KVHAUL_ASSIGN_OR_RETURN(auto registration, transport::Registration::Create(context, region));
-    wire::Access::Key& key = *pool.access.add_keys();
-    key.set_address(region.address);
-    key.set_length(region.length);
-    KVHAUL_ASSIGN_OR_RETURN(*key.mutable_packed(), registration->PackKey());
-    pool.registrations.push_back(std::move(registration));
+    absl::Status whole = AddKey(context, region, pool);
+    if (whole.ok()) continue;
+    if (region.length <= kPartBytes) return whole;
+    // Cut at whole pages, or UCX would merge the parts again.
+    for (uintptr_t begin = region.address, end = 0; begin < region.end(); begin = end) {
+      end = std::min(begin / kPartBytes * kPartBytes + kPartBytes, region.end());
+      KVHAUL_RETURN_IF_ERROR(AddKey(context, {begin, end - begin}, pool));
+    }
   }
   return absl::OkStatus();
 }
@@ -32,7 +65,8 @@ RegisteredPool::RegisteredPool(uint64_t id, std::string name, const PoolMemory& 
                 .layout = memory.layout,
                 .addresses = memory.addresses,
                 .memory = memory.memory},
-      backing(memory) {
+      backing(memory),
+      kind(std::make_shared<const PoolKind>(KindOf(*this))) {
   access.mutable_kv_addresses()->Assign(addresses.kv.begin(), addresses.kv.end());
   access.mutable_state_addresses()->Assign(addresses.state.begin(), addresses.state.end());
 

@@ -13,6 +13,17 @@
 
 namespace kvhaul::engine {
 
+// What a publisher needs to know of a pool. It serves any that agrees in these, so CUDA graphs
+// outlast a pool that sleeps and wakes.
+struct PoolKind {
+  std::string name;
+  bool plain_memory = false;  // No kernel touches it.
+  int layers = 0;
+  int end_of_layers = 0;  // Of those that this rank holds.
+
+  bool operator==(const PoolKind&) const = default;
+};
+
 // A pool's memory, made reachable in every way that `path` allows. A way that fails leaves its
 // reason in `access`. Making and destroying one may block, so neither happens on the loop.
 struct RegisteredPool : LocalPool {
@@ -20,6 +31,7 @@ struct RegisteredPool : LocalPool {
                  const std::shared_ptr<transport::UcxContext>& context);
 
   const PoolMemory& backing;
+  const std::shared_ptr<const PoolKind> kind;
   std::vector<std::unique_ptr<transport::Registration>> registrations;
   std::unique_ptr<transport::Export> sharing;
 };

@@ -57,15 +57,10 @@ Owned<PoolsPublisher> NewPublisher(const Self& self, const OwnedPool& owned) {
       PoolsPublisher{Unlocked([&] { return agent->NewPublisher(*pool); }), IsPlain(*pool)});
 }
 
-// No kernel touches plain host memory, and waiting for a stream would open a CUDA context.
-std::optional<Stream> After(const Pool& pool, nb::handle stream) {
-  if (stream.is_none() && IsPlain(pool)) return std::nullopt;
-  return StreamOf(stream);
-}
-
 SendOptions OptionsOf(const Pool& pool, uint64_t attempt, nb::handle after, bool streamed,
                       const nb::bytes& attachment, bool late_attachment, double timeout) {
-  return {attempt,         After(pool, after),  streamed, {attachment.c_str(), attachment.size()},
+  return {attempt,         StreamToFollow(IsPlain(pool), after),
+          streamed,        {attachment.c_str(), attachment.size()},
           late_attachment, FromSeconds(timeout)};
 }
 
@@ -93,8 +88,9 @@ Transfer Receive(const Self& self, const Peer& peer, const std::string& key, con
                  const Selection& selection, uint64_t attempt, const StreamHint& after,
                  double timeout) {
   const auto pool = owned.Share();
-  return Unwrap(self->Receive(peer, key, *pool, selection,
-                              {attempt, After(*pool, after), FromSeconds(timeout)}));
+  return Unwrap(
+      self->Receive(peer, key, *pool, selection,
+                    {attempt, StreamToFollow(IsPlain(*pool), after), FromSeconds(timeout)}));
 }
 
 void Answer(const Self& self, const Event& event, const std::string& text, const ErrorHint& error) {

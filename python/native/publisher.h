@@ -7,9 +7,8 @@
 namespace kvhaul::python {
 
 struct PoolsPublisher {
-  // PyTorch's current stream has no bearing on plain host memory.
   Stream StreamFor(nb::handle stream) const {
-    return plain && stream.is_none() ? nullptr : StreamOf(stream);
+    return StreamToFollow(plain, stream).value_or(nullptr);
   }
 
   Publisher publisher;

@@ -27,6 +27,11 @@ Stream StreamOf(nb::handle stream) {
   return Load<Stream>("stream", Imported("kvhaul._streams", "address_of")(stream));
 }
 
+std::optional<Stream> StreamToFollow(bool plain_memory, nb::handle stream) {
+  if (plain_memory && stream.is_none()) return std::nullopt;
+  return StreamOf(stream);
+}
+
 Tensor::Tensor(nb::handle tensor, const std::string& name, bool writable) : name_(name) {
   nb::ndarray<> mutable_array;
   if (tensor.is_none() || !(writable ? nb::try_cast(tensor, mutable_array, /*convert=*/false)

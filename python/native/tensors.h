@@ -21,6 +21,9 @@ using StreamHint = KVHAUL_HINT("kvhaul._types.Stream");
 
 // None is PyTorch's current stream, if it has one.
 Stream StreamOf(nb::handle stream);
+// The same, unless the pool is plain host memory. No kernel touches that, and waiting for a stream
+// would open a CUDA context.
+std::optional<Stream> StreamToFollow(bool plain_memory, nb::handle stream);
 
 // Keeps a tensor's memory alive.
 class Tensor {
