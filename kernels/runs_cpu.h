@@ -25,23 +25,32 @@ struct Run {
 
 // Both movers have these two methods. Lines takes whole lines of the destination, and for each
 // asks the cache for one of `coming`.
-struct PlainMover {
+class PlainMover {
+ public:
   static void Bytes(Run run) { std::memcpy(run.dst, run.src, run.bytes); }
 
   template <Stores kStores>
-  static void Lines(Run run, Run coming) {
+  void Lines(Run run, Run coming) const {
+    has_avx2_ ? WideLines<kStores>(run, coming) : Bytes(run);
+  }
+
+ private:
+  template <Stores kStores>
+  __attribute__((target("avx2"))) static void WideLines(Run run, Run coming) {
     for (int64_t at = 0; at < run.bytes; at += kLine) {
       if (at < coming.bytes) __builtin_prefetch(coming.src + at);
-      const auto* from = reinterpret_cast<const __m128i*>(run.src + at);
-      auto* to = reinterpret_cast<__m128i*>(run.dst + at);
-#pragma GCC unroll 4
-      for (int i = 0; i < 4; ++i) {
-        const __m128i value = _mm_loadu_si128(from + i);
-        kStores == Stores::kStreaming ? _mm_stream_si128(to + i, value)
-                                      : _mm_store_si128(to + i, value);
+      const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
+      auto* to = reinterpret_cast<__m256i*>(run.dst + at);
+#pragma GCC unroll 2
+      for (int i = 0; i < 2; ++i) {
+        const __m256i value = _mm256_loadu_si256(from + i);
+        kStores == Stores::kStreaming ? _mm256_stream_si256(to + i, value)
+                                      : _mm256_store_si256(to + i, value);
       }
     }
   }
+
+  bool has_avx2_ = __builtin_cpu_supports("avx2");
 };
 
 class SummingMover {
@@ -58,7 +67,7 @@ class SummingMover {
   template <Stores kStores>
   void Lines(Run run, Run coming) {
     if (has_avx2_ && OffsetOf(run) % 8 == 0) return FusedLines<kStores>(run, coming);
-    PlainMover::Lines<kStores>(run, coming);
+    PlainMover().Lines<kStores>(run, coming);
     Sum(run);
   }
 
