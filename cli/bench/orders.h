@@ -69,7 +69,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Carrier, path, wire, reason, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankOutcome, receipts, carriers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interval, start_ns, end_ns)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PrefillOutcome, send_call_ns, publish_call_ns, passes,
-                                   model_alone_seconds, model_beside_seconds)
+                                   model_alone_seconds, model_beside_seconds, model_overlap_seconds)
 
 inline constexpr char kRankCommand[] = "bench-rank";
 

@@ -57,6 +57,7 @@ struct PrefillOutcome {
   std::vector<Interval> passes;          // With --prefill-time, one for each request.
   double model_alone_seconds = 0;
   double model_beside_seconds = 0;
+  double model_overlap_seconds = 0;  // The part of that before the last send ended.
 };
 
 }  // namespace kvhaul::cli

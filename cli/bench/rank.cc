@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <map>
@@ -94,9 +95,9 @@ Status Rank::PostSends() {
   for (Request& request : requests_) {
     const Selection length_alone = {.tokens = request.selection.tokens};
     const Selection& selection = streamed() ? length_alone : request.selection;
-    const int64_t start = NowNs();
+    request.sent_ns = NowNs();
     KVHAUL_ASSIGN_OR_RETURN(request.transfer, agent_.Send(request.key, pool_, selection, options));
-    prefill_outcome_.send_call_ns.push_back(NowNs() - start);
+    prefill_outcome_.send_call_ns.push_back(NowNs() - request.sent_ns);
   }
   return {};
 }
@@ -128,16 +129,26 @@ Status Rank::PublishAll() {
 
 Status Rank::MultiplyAlongside() {
   AwaitReceiver(requests_.front());
-  if (purpose_ == Purpose::kMeasured) {
-    KVHAUL_ASSIGN_OR_RETURN(prefill_outcome_.model_beside_seconds, products_->Run());
+  const int64_t start = NowNs();
+  if (purpose_ != Purpose::kMeasured) {
+    AwaitLastSend();
+    baseline_seconds_ = (NowNs() - start) / 1e9;
     return {};
   }
-  const int64_t start = NowNs();
+  KVHAUL_ASSIGN_OR_RETURN(const double seconds, products_->Run());
+  prefill_outcome_.model_beside_seconds = seconds;
+  prefill_outcome_.model_overlap_seconds =
+      std::clamp((AwaitLastSend() - start) / 1e9, 0.0, seconds);
+  return {};
+}
+
+int64_t Rank::AwaitLastSend() const {
+  int64_t end_ns = 0;
   for (const Request& request : requests_) {
     if (!request.transfer->WaitFor(timeout())) break;
+    end_ns = std::max(end_ns, request.sent_ns + request.transfer->stats().elapsed.count());
   }
-  baseline_seconds_ = (NowNs() - start) / 1e9;
-  return {};
+  return end_ns;
 }
 
 std::vector<Transfer> Rank::AwaitCompletions(const Request& oldest) {

@@ -38,6 +38,7 @@ class Rank {
     std::string key;
     Selection selection;
     std::optional<Transfer> transfer;
+    int64_t sent_ns = 0;
   };
 
   bool sends() const { return spec_.role == Role::kPrefill; }
@@ -49,6 +50,7 @@ class Rank {
   void AwaitReceiver(const Request& request) const;
   Status PublishAll();
   Status MultiplyAlongside();
+  int64_t AwaitLastSend() const;  // Gives the time of its end.
   std::vector<Transfer> AwaitCompletions(const Request& oldest);
   std::vector<Receipt> ReceiveAll();
   void FinishSends();

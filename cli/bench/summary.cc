@@ -41,9 +41,12 @@ void AddCosts(const Job& job, const Tally& tally, Json& json, std::vector<Row>& 
     json["model_alone_ms"] = tally.model_alone_ms();
     json["model_beside_ms"] = tally.model_beside_ms();
     json["model_slowdown_percent"] = slowdown;
+    json["model_overlap_percent"] = tally.model_overlap_percent();
     rows.push_back(
-        {"products", absl::StrFormat("%.1f ms alone, %.1f ms beside the transfers: %+.1f%%",
-                                     tally.model_alone_ms(), tally.model_beside_ms(), slowdown)});
+        {"products", absl::StrFormat("%.1f ms alone, %.1f ms beside the transfers: %+.1f%%. Sends "
+                                     "ran for %.0f%% of that time",
+                                     tally.model_alone_ms(), tally.model_beside_ms(), slowdown,
+                                     tally.model_overlap_percent())});
   }
   rows.push_back({"calls", calls});
   if (const std::optional<double> percent = tally.idle_cpu_percent()) {

@@ -39,6 +39,7 @@ PrefillOutcome Combine(std::span<const PrefillOutcome> ranks) {
     }
     all.model_alone_seconds += rank.model_alone_seconds / ranks.size();
     all.model_beside_seconds += rank.model_beside_seconds / ranks.size();
+    all.model_overlap_seconds += rank.model_overlap_seconds / ranks.size();
   }
   return all;
 }
@@ -76,6 +77,7 @@ void Tally::AddRound(std::span<const RankOutcome> ranks, const PrefillOutcome& p
   Append(prefill.publish_call_ns, &publish_call_ns_);
   model_alone_seconds_ += prefill.model_alone_seconds;
   model_beside_seconds_ += prefill.model_beside_seconds;
+  model_overlap_seconds_ += prefill.model_overlap_seconds;
 }
 
 void Tally::Abandon(int64_t requests, std::string cause) {

@@ -46,6 +46,9 @@ class Tally {
 
   double model_alone_ms() const { return model_alone_seconds_ * 1e3; }
   double model_beside_ms() const { return model_beside_seconds_ * 1e3; }
+  double model_overlap_percent() const {
+    return 100 * (model_overlap_seconds_ / model_beside_seconds_);
+  }
   std::optional<double> idle_cpu_percent() const { return idle_cpu_percent_; }
 
  private:
@@ -63,6 +66,7 @@ class Tally {
   std::vector<int64_t> baseline_ns_;
   double model_alone_seconds_ = 0;
   double model_beside_seconds_ = 0;
+  double model_overlap_seconds_ = 0;
   std::optional<double> idle_cpu_percent_;
 };
 

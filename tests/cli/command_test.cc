@@ -161,6 +161,9 @@ TEST(BenchTest, MovesEveryByteOfAPublishedTrace) {
       Bench(absl::StrCat("--model '", shared, "/models/nemotron-3-nano-30b.json' --trace '", shared,
                          "/traces/conversation_trace.jsonl' --requests 20", " --path staged"));
   EXPECT_EQ(report["bytes"], 2762448896);
+  report = Bench(absl::StrCat("--model '", shared, "/models/llama-3.1-8b.json' --tokens 4096",
+                              " --requests 1 --path staged"));
+  EXPECT_EQ(report["bytes"], 536870912);
 }
 
 TEST(BenchTest, StreamsEachRequestOverThePrefillTime) {
@@ -178,11 +181,13 @@ TEST(BenchTest, StreamsEachRequestOverThePrefillTime) {
 
 TEST(BenchTest, TimesProductsAloneAndAlongside) {
   if (GpuCount() == 0) GTEST_SKIP() << "needs a GPU";
-  json report = Bench("--model demo-gqa --tokens 1000 --requests 2 --alongside");
+  json report = Bench("--model demo-gqa --tokens 16384 --requests 2 --alongside");
   EXPECT_EQ(report["path"], "staged");
   EXPECT_GT(report["model_alone_ms"], 0);
   EXPECT_GT(report["model_beside_ms"], 0);
   EXPECT_TRUE(report["model_slowdown_percent"].is_number());
+  EXPECT_GT(report["model_overlap_percent"], 0);
+  EXPECT_LE(report["model_overlap_percent"], 100);
 }
 
 TEST(CopyTest, ChecksAndTimesTheCasesThatMatch) {
