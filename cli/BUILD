@@ -81,9 +81,20 @@ cc_library(
     ],
 )
 
+genrule(
+    name = "version",
+    srcs = ["//:VERSION"],
+    outs = ["version.cc"],
+    cmd = """printf '#include "cli/version.h"\\nconst char kvhaul::cli::kVersion[] = "%s";\\n' $$(<$<) >$@""",
+)
+
 cc_library(
     name = "main",
-    srcs = ["main.cc"],
+    srcs = [
+        "main.cc",
+        "version.cc",
+        "version.h",
+    ],
     visibility = ["//:__pkg__"],
     deps = [
         ":command",

@@ -15,6 +15,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "absl/strings/str_cat.h"
 #include "cli/bench/bench.h"
 #include "cli/bench/rank_command.h"
 #include "cli/cancel/cancel.h"
@@ -26,6 +27,7 @@
 #include "cli/plan/plan.h"
 #include "cli/startup.h"
 #include "cli/store/agent_command.h"
+#include "cli/version.h"
 
 namespace kvhaul::cli {
 namespace {
@@ -86,6 +88,7 @@ int Main(std::span<char*> arguments) {
   absl::SetStderrThreshold(absl::LogSeverity::kInfo);
   CLI::App app("Moves KV cache and recurrent state from prefill ranks to decode ranks.", "kvhaul");
   app.require_subcommand(0, 1)->allow_extras();
+  app.set_version_flag("--version", kVersion, "Print the version");
   const auto commands = AllCommands();
   std::vector<const CLI::App*> parsers;
   for (const std::unique_ptr<Command>& command : commands) {
@@ -109,6 +112,8 @@ int Main(std::span<char*> arguments) {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::CallForHelp&) {
     return Print(app.help(), 0);
+  } catch (const CLI::CallForVersion&) {
+    return Print(absl::StrCat("kvhaul ", kVersion, "\n"), 0);
   } catch (const CLI::ParseError& error) {
     return Finish(Invalid(error.what(), " (see --help)"), json);
   }

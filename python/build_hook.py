@@ -39,7 +39,11 @@ class BazelHook(BuildHookInterface[Any]):
         archive = root / "bazel-bin/kvhaul.tar.gz"
         run("tar", "-xf", archive, "-C", package / "_sdk", "bin", "lib", "share")
         extension = shutil.copyfile(root / "bazel-bin/python/_native.so", package / "_native.so")
-        run(root / ".tools/build/bin/patchelf", "--set-rpath", "$ORIGIN/_sdk/lib", extension)
+        patchelf = root / ".tools/build/bin/patchelf"
+        run(patchelf, "--set-rpath", "$ORIGIN/_sdk/lib", extension)
+        link = package / "_sdk/lib/libkvhaul.so"
+        run(patchelf, "--replace-needed", link.name, link.readlink(), extension)
+        link.unlink()  # A wheel would hold a second copy.
         run(
             sys.executable,
             "-B",

@@ -102,6 +102,13 @@ def test_both_commands_run(prefix):
         assert (report["requests"], report["failed"], report["mismatched_bytes"]) == (2, 0, 0)
 
 
+def test_a_program_needs_the_release_that_it_was_compiled_for(prefix, project):
+    version = (ROOT / "VERSION").read_text().strip()
+    assert run(prefix / "bin/kvhaul", "--version") == f"kvhaul {version}\n"
+    program = build(Path("hello_transfer.cc").read_text())
+    assert f"[libkvhaul.so.{version}]" in run("readelf", "--dynamic", program)
+
+
 def test_both_carry_the_licences_of_what_they_contain(prefix):
     for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
         files = [path for path in root.glob("share/doc/kvhaul/licenses/**/*") if path.is_file()]

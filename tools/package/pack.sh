@@ -28,7 +28,11 @@ add_private() {
 }
 
 add_binary "$command" "$root/bin/kvhaul"
-add_binary "$library" "$root/lib/libkvhaul.so"
+# Structs may grow, so a program must not load another release than it was compiled for.
+soname=libkvhaul.so.$(<VERSION)
+add_binary "$library" "$root/lib/$soname"
+"$prefix/bin/patchelf" --set-soname "$soname" "$root/lib/$soname"
+ln -s "$soname" "$root/lib/libkvhaul.so"
 # UCX opens its modules by file name, in ucx/ beside libucs, and each before those that need it.
 modules=("$prefix"/lib/ucx/libuc[mt]_*.so.0)
 for module in "${modules[@]}"; do
