@@ -14,6 +14,7 @@ cc_test(
         "lost_peers_test.cc",
         "path_choice_test.cc",
         "streaming_test.cc",
+        "streams_without_gpu.cc",
     ],
     tags = [
         "asan",
@@ -22,6 +23,7 @@ cc_test(
     visibility = ["//tools/bundle:__pkg__"],
     deps = [
         ":damage",
+        ":original",
         ":rig",
         "//tests/support:held_stream",
     ],
@@ -51,6 +53,7 @@ cc_library(
     visibility = ["//tests/hosts:__pkg__"],
     deps = [
         ":damage",
+        ":original",
         ":settings",
         "//tests/support:held_stream",
         "//tests/support:outcomes",
@@ -88,10 +91,17 @@ cc_library(
     name = "damage",
     srcs = ["damage.cc"],
     hdrs = ["damage.h"],
-    linkopts = ["-ldl"],
     deps = [
+        ":original",
         "//tests/support:memory",
+        "//tests/support:usage",
         "//transport:frames",
         "@conda//:ucx",
     ],
+)
+
+cc_library(
+    name = "original",
+    hdrs = ["original.h"],
+    linkopts = ["-ldl"],
 )

@@ -140,12 +140,16 @@ TEST_P(Conformance, Case19And23PoolsAreUnregisteredAndRegisteredAgain) {
   const Request interrupted{1, 100};
   const Transfer receive = Begin(prefill, decode, peer, interrupted);
   const int mapped_pools = MappedPools();
+  const int64_t pinned_bytes = prefill.Measure().pinned_bytes;
 
   prefill.Do(Unregister{});
   EXPECT_THAT(prefill.Ask(AwaitEnd{interrupted}), Is(Code::kCancelled, "unregistered"));
   ASSERT_THAT(End(receive), Is(Code::kCancelled, "unregistered"));
   if (setting_.path == Path::kMapped) {
     EXPECT_TRUE(Eventually([&] { return MappedPools() < mapped_pools; }));
+  }
+  if (setting_.path == Path::kDirect) {
+    EXPECT_LE(prefill.Measure().pinned_bytes, pinned_bytes - Shape{}.OfRank(0).PoolBytes());
   }
   decode.cache->Fill(0x33);
   prefill.Do(Register{.shape = {.page_size = 32}, .backing = setting_.from});

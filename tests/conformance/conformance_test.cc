@@ -92,6 +92,17 @@ TEST_P(Conformance, EndsRequestsInTheOrderThatTheyBecomeReady) {
   prefill.Do(AwaitEnd{unsent}, AwaitEnd{unattached}, AwaitEnd{ready});
 }
 
+class VmmPools : public Conformance {};
+
+TEST_P(VmmPools, Case20Work) {
+  for (Backing* backing : {&setting_.from, &setting_.to}) {
+    if (*backing == Backing::kDevice) *backing = Backing::kOwnVmm;
+  }
+  Child& prefill = StartPrefill({});
+  Decode& decode = StartDecode({});
+  Move(prefill, decode, *decode.agent.Connect(prefill.address()), {1, 1000});
+}
+
 class SeveralNics : public Conformance {};
 
 TEST_P(SeveralNics, ShareTheBytesOfOneRequest) {
@@ -153,6 +164,9 @@ INSTANTIATE_TEST_SUITE_P(Host, Conformance, testing::ValuesIn(HostSettings()), k
 INSTANTIATE_TEST_SUITE_P(Rdma, Conformance, testing::ValuesIn(RdmaSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Rdma, SeveralNics, testing::ValuesIn(RdmaSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Cuda, Conformance, testing::ValuesIn(CudaSettings()), kByName);
+INSTANTIATE_TEST_SUITE_P(Cuda, VmmPools, testing::ValuesIn(CudaSettings()), kByName);
+INSTANTIATE_TEST_SUITE_P(Host, StreamOrder, testing::ValuesIn(HostSettings()), kByName);
+INSTANTIATE_TEST_SUITE_P(Rdma, StreamOrder, testing::ValuesIn(RdmaSettings()), kByName);
 INSTANTIATE_TEST_SUITE_P(Cuda, StreamOrder, testing::ValuesIn(CudaSettings()), kByName);
 
 }  // namespace

@@ -1,17 +1,16 @@
 #include "tests/conformance/damage.h"
 
-#include <dlfcn.h>
 #include <sys/socket.h>
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <fstream>
-#include <string>
 #include <string_view>
 
+#include "tests/conformance/original.h"
 #include "tests/support/memory.h"
+#include "tests/support/usage.h"
 #include "transport/frames.pb.h"
 
 namespace kvhaul::test {
@@ -22,15 +21,6 @@ constexpr int kLongRun = 256;  // No header has one.
 std::atomic<bool> chunk_doomed = false;
 std::atomic<bool> run_doomed = false;
 std::atomic<char> doomed_byte = 0;
-
-// Of the one agent in this process.
-char* StagingRing() {
-  std::ifstream maps("/proc/self/maps");
-  std::string line;
-  while (std::getline(maps, line) && line.find("memfd:kvhaul-staging") == std::string::npos) {
-  }
-  return reinterpret_cast<char*>(std::stoull(line, nullptr, /*base=*/16));
-}
 
 void OnFrameSent(std::string_view header, const void* data, size_t size) {
   std::array<uint64_t, 2> number_and_kind = {};
@@ -50,11 +40,6 @@ void OnReceived(char* begin, char* end) {
   if (!run_doomed) return;
   char* const run = std::search_n(begin, end, kLongRun, doomed_byte.load());
   if (run != end && run_doomed.exchange(false)) FlipBit(run + kLongRun / 2, /*on_device=*/false);
-}
-
-template <typename Function>
-Function* Original(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
 }  // namespace
@@ -77,7 +62,7 @@ void DamageNextRunReceived(char byte) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 extern "C" ssize_t recv(int socket, void* buffer, size_t size, int flags) {
-  static auto* const original = Original<decltype(recv)>("recv");
+  static auto* const original = KVHAUL_ORIGINAL(recv);
   const ssize_t got = original(socket, buffer, size, flags);
   if (got > 0) OnReceived(static_cast<char*>(buffer), static_cast<char*>(buffer) + got);
   return got;
@@ -88,7 +73,7 @@ extern "C" ssize_t recv(int socket, void* buffer, size_t size, int flags) {
 extern "C" ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header,
                                             size_t header_length, const void* buffer, size_t count,
                                             const ucp_request_param_t* param) {
-  static auto* const original = Original<decltype(ucp_am_send_nbx)>("ucp_am_send_nbx");
+  static auto* const original = KVHAUL_ORIGINAL(ucp_am_send_nbx);
   OnFrameSent({static_cast<const char*>(header), header_length}, buffer, count);
   OnUcxSend(buffer, count, *param);
   return original(ep, id, header, header_length, buffer, count, param);

@@ -1,9 +1,10 @@
 #include "tests/conformance/ipc_mappings.h"
 
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 
 #include <atomic>
+
+#include "tests/conformance/original.h"
 
 namespace kvhaul::test {
 namespace {
@@ -19,15 +20,13 @@ int OpenIpcMappings() { return open_mappings; }
 // These stand in front of the CUDA runtime's own.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cudaError_t cudaIpcOpenMemHandle(void** data, cudaIpcMemHandle_t handle, unsigned flags) {
-  const cudaError_t error = reinterpret_cast<decltype(&cudaIpcOpenMemHandle)>(
-      dlsym(RTLD_NEXT, __func__))(data, handle, flags);
+  const cudaError_t error = KVHAUL_ORIGINAL(cudaIpcOpenMemHandle)(data, handle, flags);
   if (error == cudaSuccess) ++kvhaul::test::open_mappings;
   return error;
 }
 
 cudaError_t cudaIpcCloseMemHandle(void* data) {
-  const cudaError_t error =
-      reinterpret_cast<decltype(&cudaIpcCloseMemHandle)>(dlsym(RTLD_NEXT, __func__))(data);
+  const cudaError_t error = KVHAUL_ORIGINAL(cudaIpcCloseMemHandle)(data);
   if (error == cudaSuccess) --kvhaul::test::open_mappings;
   return error;
 }

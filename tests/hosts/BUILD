@@ -1,6 +1,6 @@
 load("@conda//:prefix.bzl", "PREFIX")
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load(":hosts.bzl", "guest_test", "namespace_test")
+load(":hosts.bzl", "SOFT_ROCE", "guest_test", "namespace_test")
 
 exports_files(
     [
@@ -10,6 +10,16 @@ exports_files(
         "skip.sh",
     ],
     visibility = ["//tests:__subpackages__"],
+)
+
+cc_binary(
+    name = "last_wqe_once.so",
+    testonly = True,
+    srcs = ["last_wqe_once.cc"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+    visibility = ["//tests:__subpackages__"],
+    deps = ["@conda//:verbs_headers"],
 )
 
 guest_test(
@@ -47,7 +57,15 @@ namespace_test(
 namespace_test(
     name = "links_test",
     size = "medium",
+    args = ["--gtest_filter=-Rdma*"],
     binary = ":links",
+)
+
+guest_test(
+    name = "links_rdma_test",
+    args = ["--gtest_filter=Rdma*"],
+    binary = ":links",
+    env = SOFT_ROCE | {"UCX_LOG_LEVEL": "fatal"},  # It logs each change of address.
 )
 
 cc_binary(

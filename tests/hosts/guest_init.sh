@@ -20,6 +20,9 @@ mount -t tmpfs tmpfs /host/dev/shm
 mount -t 9p -o "$options" job /host/run/job
 ln -s /proc/self/fd /host/dev/fd
 
+# Faulting in each staging ring by small pages would take most of a test's time.
+echo always >/host/sys/kernel/mm/transparent_hugepage/shmem_enabled
+
 hostname localhost
 ip link set lo up
 for i in 0 1; do
@@ -28,6 +31,9 @@ for i in 0 1; do
   ip link set "net$i" mtu 9000 up
   chroot /host rdma link add "rxe$i" type rxe netdev "net$i"
 done
+
+# Only now: QEMU can crash a kernel that patches its own code while another CPU runs it.
+echo 1 >/host/sys/devices/system/cpu/cpu1/online
 
 ulimit -l unlimited
 status=0

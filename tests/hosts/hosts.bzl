@@ -32,7 +32,7 @@ def guest_test(name, binary, args = [], env = {}, data = [], size = "large", tag
         srcs = ["//tests/hosts:run_in_guest.sh"],
         args = ["$(rootpath %s)" % binary] + args,
         env = env,
-        data = data + [binary, "//tests/hosts:skip.sh"],
+        data = data + [binary, "//tests/hosts:last_wqe_once.so", "//tests/hosts:skip.sh"],
         size = size,
         tags = tags + ["cpu:2"],
         **kwargs

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the guest of guest_test in .tools/guest from Debian 12's current kernel and busybox.
+# Builds the guest of guest_test in .tools/guest from Debian 12's Linux 6.12 and busybox. The
+# Soft-RoCE of its default kernel never lets UCX free a queue pair.
 # Installs nothing on this machine. Needs cpio, kmod and up-to-date apt lists.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
@@ -13,9 +14,9 @@ recipe=$(cat "$0" "$here/guest_init.sh" | sha256sum)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-kernel=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" {print $2}') || true
+kernel=$(apt-cache depends linux-image-6.12-amd64 | awk '$1 == "Depends:" {print $2}') || true
 if [[ -z $kernel ]]; then
-  echo "apt does not know Debian's linux-image-amd64. Run apt-get update on Debian 12." >&2
+  echo "apt does not know Debian's linux-image-6.12-amd64. Run apt-get update on Debian 12." >&2
   exit 1
 fi
 echo "Unpacking $kernel into $guest" >&2
@@ -27,8 +28,9 @@ depmod --basedir "$work/debian" "$version"
 mkdir -p initrd/{host,modules} guest
 modprobe --config /dev/null --dirname "$work/debian" --set-version "$version" --show-depends \
   --all "${modules[@]}" | awk '$1 == "insmod" && !seen[$2]++ {print $2}' | while read -r module; do
-  cp "$module" initrd/modules/
-  echo "${module##*/}" >>initrd/modules/order
+  name=$(basename "$module" .xz)
+  debian/bin/busybox xzcat "$module" >"initrd/modules/$name"
+  echo "$name" >>initrd/modules/order
 done
 cp debian/bin/busybox initrd/
 install "$here/guest_init.sh" initrd/init

@@ -1,10 +1,11 @@
 // Links that are cut, and hosts with several addresses. See namespace_test for the two hosts: this
-// process is on one, and its children are on the other.
+// process is on one, and its children are on the other. With RDMA, all are in one guest.
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/str_cat.h"
 #include "tests/conformance/rig.h"
 
 namespace kvhaul::test {
@@ -14,6 +15,10 @@ using std::chrono::milliseconds;
 
 constexpr char kOnHost[] = "tests/hosts/on_host.sh";
 
+void Shell(const std::string& command) {
+  EXPECT_EQ(std::system(command.c_str()), 0) << command;  // NOLINT(bugprone-command-processor)
+}
+
 // Rules of the prefill host's firewall, for as long as this lives.
 class Firewall {
  public:
@@ -22,14 +27,37 @@ class Firewall {
 
  private:
   static void Nft(const std::string& command) {
-    // NOLINTNEXTLINE(bugprone-command-processor)
-    EXPECT_EQ(std::system((kOnHost + (" prefill nft '" + command) + "'").c_str()), 0) << command;
+    Shell(kOnHost + (" prefill nft '" + command) + "'");
   }
 };
 
 constexpr char kDropEverything[] =
     "chain in { type filter hook input priority 0; policy drop; }; "
     "chain out { type filter hook postrouting priority 0; policy drop; }";
+
+// No packet passes for as long as this lives. Soft-RoCE's go round the firewall, so in the guest
+// the devices lose their addresses instead. That fails the next send, as a NIC's last retry does.
+class Cut {
+ public:
+  explicit Cut(const Setting& setting) {
+    if (!setting.rdma()) {
+      firewall_.emplace(kDropEverything);
+      return;
+    }
+    for (const std::string link : {"net0", "net1"}) {
+      std::ifstream("/sys/class/net/" + link + "/address") >> addresses_[link];
+      Shell(absl::StrCat("ip link set ", link, " address 02:00:00:00:00:0", link.substr(3)));
+    }
+  }
+  ~Cut() {
+    for (const auto& [link, address] : addresses_)
+      Shell(absl::StrCat("ip link set ", link, " address ", address));
+  }
+
+ private:
+  std::optional<Firewall> firewall_;
+  std::map<std::string, std::string> addresses_;
+};
 
 int64_t BytesReceivedOn(const std::string& link) {
   int64_t bytes = 0;
@@ -45,10 +73,20 @@ class TwoHosts : public Rig {
 // The hosts share their memory, so on two of the paths the bytes could still flow.
 class CutLink : public TwoHosts, public testing::WithParamInterface<Setting> {
  protected:
-  void SetUp() override { Use(GetParam()); }
+  void SetUp() override {
+    Use(GetParam());
+    if (setting_.rdma()) {
+      if (!std::filesystem::exists("/run/job/script"))
+        GTEST_SKIP() << "it cuts only a guest's links";
+      launcher_ = {};
+    } else {
+      prefill_address_ = Text("10.78.0.1:0");
+      decode_address_ = Text("10.78.0.2:0");
+    }
+  }
 
-  const Text prefill_address_{"10.78.0.1:0"};
-  const Text decode_address_{"10.78.0.2:0"};
+  Text prefill_address_;
+  Text decode_address_;
 };
 
 TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
@@ -60,10 +98,11 @@ TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
   const Request request{1, LongRequest()};
   const Transfer receive = Begin(prefill, decode, peer, request);
   {
-    const Firewall cut(kDropEverything);
-    ASSERT_THAT(End(receive), Is(Code::kDataLoss, "no sign of life"));
+    const Cut cut(setting_);
+    const char* cause = setting_.rdma() ? "the connection failed" : "no sign of life";
+    ASSERT_THAT(End(receive), Is(Code::kDataLoss, cause));
     decode.cache->Fill(0x33);
-    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "no sign of life"));
+    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, cause));
   }
   Move(prefill, decode, peer, {2, 100});
 }
@@ -75,7 +114,7 @@ TEST_P(CutLink, Case1And13ACancelDoesNotWaitAndNothingLandsWhenItHeals) {
   const Request request{1, LongRequest()};
   const Transfer receive = Begin(prefill, decode, peer, request);
   {
-    const Firewall cut(kDropEverything);
+    const Cut cut(setting_);
     receive.Cancel();
     ASSERT_THAT(End(receive), Is(Code::kCancelled));
     decode.cache->Fill(0x33);
@@ -84,7 +123,9 @@ TEST_P(CutLink, Case1And13ACancelDoesNotWaitAndNothingLandsWhenItHeals) {
   Move(prefill, decode, peer, {2, 100});
 }
 
-TEST_P(CutLink, Case15ConnectingGoesOnUntilItHeals) {
+using FirewalledLink = CutLink;
+
+TEST_P(FirewalledLink, Case15ConnectingGoesOnUntilItHeals) {
   Child& prefill = StartPrefill({}, {.listen = prefill_address_});
   Decode& decode = StartDecode({}, {.listen = decode_address_});
   std::optional<Firewall> cut(kDropEverything);
@@ -96,6 +137,10 @@ TEST_P(CutLink, Case15ConnectingGoesOnUntilItHeals) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, CutLink, testing::ValuesIn(HostSettings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, FirewalledLink, testing::ValuesIn(HostSettings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Rdma, CutLink, testing::ValuesIn(RdmaSettings()),
                          testing::PrintToStringParamName());
 
 class Addresses : public TwoHosts {

@@ -14,6 +14,7 @@ export UCX_TLS=${UCX_TLS:-rc_verbs,ud_verbs,tcp} UCX_RC_RETRY_COUNT=${UCX_RC_RET
 job=$(mktemp -d "$TEST_TMPDIR/job.XXXXXX")
 {
   export -p
+  echo "export LD_PRELOAD=${PWD@Q}/tests/hosts/last_wqe_once.so"
   echo "export HOME=/run/tmp TMPDIR=/run/tmp TEST_TMPDIR=/run/tmp"
   echo "export XML_OUTPUT_FILE=/run/job/test.xml GTEST_OUTPUT=xml:/run/job/test.xml"
   echo "export TEST_PREMATURE_EXIT_FILE=/run/job/unfinished"
@@ -27,7 +28,8 @@ qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3328 -nodefaults -nic none -dis
   -object memory-backend-ram,id=near,size=3072M -numa node,memdev=near,cpus=0-1 \
   -object memory-backend-ram,id=far,size=256M -numa node,memdev=far \
   -serial stdio -no-reboot -kernel "$KVHAUL_GUEST/vmlinuz" -initrd "$KVHAUL_GUEST/initrd" \
-  -append "console=ttyS0 quiet panic=-1 mitigations=off numa_balancing=disable" \
+  -append "console=ttyS0 quiet panic=-1 mitigations=off numa_balancing=disable \
+    maxcpus=1 tsc=reliable no5lvl init_on_alloc=0 preempt=none" \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
   -virtfs "local,path=${job//,/,,},mount_tag=job,security_model=none" </dev/null | sed -u 's/\r$//'
 

@@ -36,10 +36,12 @@ guest_test(
     timeout = "eternal",
     args = [
         "--settings=rdma",
-        "--transfers=600",
-        "--restarts=6",
+        "--transfers=3000",
+        "--restarts=12",
+        "--warm_up=20",  # UCX allocates for each lane and device when a long read first uses it.
     ],
     binary = ":soak_test",
-    env = SOFT_ROCE,
-    tags = ["manual"],  # It does not pass in the guest: see docs/development.md.
+    # A lane pins memory for its first keepalive, which must come during the warm-up.
+    env = SOFT_ROCE | {"UCX_KEEPALIVE_INTERVAL": "1s"},
+    tags = ["manual"],  # CI has no time left for it.
 )

@@ -13,6 +13,7 @@
 
 ABSL_FLAG(int, transfers, 100000, "How many transfers, spread over the settings");
 ABSL_FLAG(int, restarts, 100, "How many ranks to kill and start again, spread likewise");
+ABSL_FLAG(int, warm_up, 0, "How many more rounds to play before the first measurement");
 ABSL_FLAG(uint64_t, seed, 1, "Decides the requests, the cancels and the deaths");
 ABSL_FLAG(std::string, settings, "host", "host, cuda or rdma");
 
@@ -121,6 +122,7 @@ class Soak : public testing::Test {
   void Warm() {
     ASSERT_NO_FATAL_FAILURE(Play(nullptr));
     for (Seat* victim : mortal_) ASSERT_NO_FATAL_FAILURE(Play(victim));
+    for (int i = 0; i < absl::GetFlag(FLAGS_warm_up); ++i) ASSERT_NO_FATAL_FAILURE(Play(nullptr));
     Settle();
   }
 

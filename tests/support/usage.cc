@@ -51,6 +51,14 @@ Usage Usage::OfThisProcess() {
   return usage;
 }
 
+char* StagingRing() {
+  std::ifstream maps("/proc/self/maps");
+  std::string line;
+  while (std::getline(maps, line) && line.find("memfd:kvhaul-staging") == std::string::npos) {
+  }
+  return reinterpret_cast<char*>(std::stoull(line, nullptr, /*base=*/16));
+}
+
 std::ostream& operator<<(std::ostream& out, const Usage& usage) {
   return out << usage.heap_bytes / 1024 << " KiB of heap, " << usage.resident_bytes / 1024
              << " KiB resident, " << usage.pinned_bytes / 1024 << " KiB pinned, "

@@ -21,6 +21,9 @@ struct Usage {
 
 std::ostream& operator<<(std::ostream& out, const Usage& usage);
 
+// Where the host ring of the one agent in this process is mapped.
+char* StagingRing();
+
 }  // namespace kvhaul::test
 
 #endif  // KVHAUL_TESTS_SUPPORT_USAGE_H_

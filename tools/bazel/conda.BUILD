@@ -35,6 +35,15 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "verbs_headers",
+    hdrs = glob([
+        "include/infiniband/**",
+        "include/rdma/**",
+    ]),
+    includes = ["include"],
+)
+
 # NCCL is 271 MB and optional, so it is loaded with dlopen.
 cc_library(
     name = "nccl_headers",

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tests/hosts:hosts.bzl", "SOFT_ROCE", "guest_test")
 
 cc_library(
     name = "instance",
@@ -29,12 +30,14 @@ cc_test(
     name = "agent_test",
     size = "medium",
     srcs = [
+        "addressing_test.cc",
         "bytes_test.cc",
         "copy_test.cc",
         "network_test.cc",
         "operation_test.cc",
         "pool_test.cc",
         "request_test.cc",
+        "staging_test.cc",
         "strangers_test.cc",
         "streaming_test.cc",
     ],
@@ -54,8 +57,16 @@ cc_test(
         "//tests/support:memory",
         "//tests/support:outcomes",
         "//tests/support:ports",
+        "//tests/support:usage",
         "//transport",
         "@conda//:gtest_main",
         "@conda//:json",
     ],
+)
+
+guest_test(
+    name = "addressing_rdma_test",
+    args = ["--gtest_filter=Case10/*/direct"],
+    binary = ":agent_test",
+    env = SOFT_ROCE,
 )

@@ -1,8 +1,5 @@
 // Awkward shapes put every byte in its place, and wrong ones write nothing.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "tests/engine/agent/instance.h"
@@ -141,65 +138,6 @@ TEST_P(TokenRange, PrefixEndsInTheMiddleOfAPage) { ExpectExactly(96, 37); }
 TEST_P(TokenRange, WholePromptIsCached) { ExpectExactly(50, 50); }
 TEST_P(TokenRange, OneToken) { ExpectExactly(1, 0); }
 
-class Addressing : public OnEachPath {};
-
-TEST_P(Addressing, OddRowsAtUnalignedBases) {
-  Model model{.name = "rows", .dtype = DType::kUint8};
-  for (const int bytes : {1, 6, 92, 132, 576, 656}) {
-    model.attention.push_back(
-        {.name = std::to_string(bytes), .layers = {model.layers++}, .latent_size = bytes});
-  }
-  ExpectMove(Make({.model = model, .backing = Backing::kOwnHost}),
-             Make({.model = model, .layout = {.page_size = 7}, .backing = Backing::kOwnHost}));
-}
-
-// One buffer of 5 GiB, with pages of 64 KiB.
-class HugePool {
- public:
-  static constexpr int64_t kPageBytes = 64 << 10;
-  static constexpr int32_t kPagesInGiB = (1 << 30) / kPageBytes;
-
-  explicit HugePool(Agent& agent) {
-    const Model model{.layers = 1, .attention = {{.layers = {0}, .latent_size = 2048}}};
-    const Layout layout = *Layout::ForModel(model, {.pages = 5 * kPagesInGiB});
-    pool_ = *agent.Register(layout, {{memory_.get()}, {kBytes}, {kPageBytes}});
-  }
-
-  const Pool& pool() const { return *pool_; }
-  std::string_view Page(int32_t id) const { return {memory_.get() + id * kPageBytes, kPageBytes}; }
-
-  int64_t TouchedBytes() const {
-    std::vector<unsigned char> resident(kBytes / getpagesize());
-    EXPECT_EQ(mincore(memory_.get(), kBytes, resident.data()), 0);
-    return std::ranges::count(resident, 1) * getpagesize();
-  }
-
- private:
-  static constexpr size_t kBytes = size_t{5} << 30;
-
-  Block memory_ = SparseBlock(kBytes);
-  std::optional<Pool> pool_;
-};
-
-TEST_P(Addressing, PoolsBeyond2And4GiB) {
-  constexpr int32_t kGiB = HugePool::kPagesInGiB;
-  const Selection from{.tokens = 80, .pages = {4 * kGiB, 1, 5 * kGiB - 1, 2 * kGiB, 2 * kGiB - 1}};
-  const Selection to{.tokens = 80, .pages = {2 * kGiB, 5 * kGiB - 1, 3, 4 * kGiB - 1, 4 * kGiB}};
-  Agent prefill = *Agent::Create({.path = GetParam()});
-  Agent decode = *Agent::Create({.path = GetParam()});
-  const HugePool source(prefill);
-  const HugePool destination(decode);
-  Paint(source.pool().layout(), source.pool().kv_buffers(), {}, from, 1);
-
-  const Transfer send = *prefill.Send("key", source.pool(), from);
-  const Peer peer = *decode.Connect(prefill.address());
-  ASSERT_THAT(End(*decode.Receive(peer, "key", destination.pool(), to)), IsOk());
-  for (size_t i = 0; i < to.pages.size(); ++i) {
-    EXPECT_TRUE(destination.Page(to.pages[i]) == source.Page(from.pages[i])) << "page " << i;
-  }
-  EXPECT_EQ(destination.TouchedBytes(), 5 * HugePool::kPageBytes);
-}
-
 class BadCall : public OnEachPath {
  protected:
   Status Send(const Selection& selection) {
@@ -266,7 +204,6 @@ constexpr testing::PrintToStringParamName kByName;
 INSTANTIATE_TEST_SUITE_P(Case7, Disagreement, BothPaths(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case8, Sharding, BothPaths(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case9, TokenRange, BothPaths(), kByName);
-INSTANTIATE_TEST_SUITE_P(Case10, Addressing, BothPaths(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case11, BadCall, BothPaths(), kByName);
 
 }  // namespace

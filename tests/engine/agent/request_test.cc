@@ -39,6 +39,16 @@ TEST_F(Limits, AKeyARequestAndAnInstanceAreRefusedJustPastThem) {
               Is(Code::kInvalidArgument, "1024"));
 }
 
+TEST_F(Limits, APoolTooManyIsRefusedUntilAnotherGoes) {
+  const Layout layout = *Layout::ForModel(TinyHybrid());
+  std::vector<Pool> pools;
+  while (pools.size() < 255) pools.push_back(*prefill_->agent.Allocate(layout, Memory::kHost));
+  EXPECT_THAT(prefill_->agent.Allocate(layout, Memory::kHost).status(),
+              Is(Code::kResourceExhausted, "256"));
+  pools.pop_back();
+  EXPECT_THAT(prefill_->agent.Allocate(layout, Memory::kHost).status(), IsOk());
+}
+
 TEST_F(Limits, ATransferTooManyIsRefusedUntilAnotherEnds) {
   const auto send = [&](int number) {
     return prefill_->agent.Send(std::to_string(number), prefill_->cache->pool(), {1},
