@@ -134,7 +134,7 @@ TEST_P(StreamOrder, Case6PagesAreReadOnlyAfterTheSendersStream) {
 
   ASSERT_NO_FATAL_FAILURE(Finish(decode, decode.Receive(peer, free), free));
   EXPECT_TRUE(KeepsRunning(receive));
-  prefill.Do(ReleaseStream{});
+  prefill.Do(AwaitEnd{free}, ReleaseStream{});
   ASSERT_NO_FATAL_FAILURE(Finish(decode, receive, fenced));
   EXPECT_TRUE(decode.cache->IsAsExpected());
 }
