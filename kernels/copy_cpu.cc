@@ -97,4 +97,13 @@ uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packe
   return mover.sum();
 }
 
+// A CPU without the instruction skips it.
+__attribute__((target("cldemote"))) void HandBackFromCache(std::span<const std::byte> read) {
+  constexpr size_t kCoresOwnCache = 2 << 20;
+  for (size_t at = read.size() - std::min(read.size(), kCoresOwnCache); at < read.size();
+       at += kLine) {
+    _cldemote(const_cast<std::byte*>(&read[at]));
+  }
+}
+
 }  // namespace kvhaul::kernels

@@ -1,6 +1,7 @@
 #ifndef KVHAUL_KERNELS_COPY_CPU_H_
 #define KVHAUL_KERNELS_COPY_CPU_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -18,6 +19,9 @@ enum class Stores : uint8_t {
 void CopyOnCpu(std::span<const Box> boxes, Stores stores);
 // The same, and returns the checksum of what it copied.
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed);
+
+// Moves what this core has just read, front to back, out of its own cache into the shared one.
+void HandBackFromCache(std::span<const std::byte> read);
 
 }  // namespace kvhaul::kernels
 

@@ -117,7 +117,20 @@ void LiveIo::Scatter(std::vector<Share> shares, const Chunk& chunk, Summed done)
   if (chunk.memory == Memory::kDevice)
     return gpu_->Scatter(std::move(shares), chunk, BounceSlot(chunk), std::move(done));
   CopyOnHost(std::move(shares), kernels::Stores::kStreaming, SummedSlot(chunk, /*is_source=*/true),
-             std::move(done));
+             std::move(done), HandBack(chunk));
+}
+
+// The GPU's next writes to a lent slot would wait for each line that our core still caches. The
+// model's launches share the bus, and would wait behind them.
+absl::AnyInvocable<void()> LiveIo::HandBack(const Chunk& chunk) {
+  if (chunk.borrowed == nullptr || !chunk.from_gpu) return nullptr;
+  const std::span slot(static_cast<const std::byte*>(chunk.borrowed.get()), chunk.bytes);
+  auto give_back =
+      Counted("hand back", chunk.bytes, [loan = chunk.borrowed]() mutable { loan.reset(); });
+  return [this, slot, give_back = std::move(give_back)]() mutable {
+    kernels::HandBackFromCache(slot);
+    network_.Post(std::move(give_back));
+  };
 }
 
 void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done done) {
@@ -131,9 +144,11 @@ void LiveIo::Copy(std::vector<kernels::Box> boxes, Memory from, Memory to, Done 
 }
 
 void LiveIo::CopyOnHost(std::vector<Share> shares, kernels::Stores stores,
-                        std::optional<kernels::Packed> packed, Summed done) {
+                        std::optional<kernels::Packed> packed, Summed done,
+                        absl::AnyInvocable<void()> afterwards) {
   const int64_t bytes = BytesOfShares(shares);
-  auto copy = [this, shares = std::move(shares), stores, packed, done = std::move(done)]() mutable {
+  auto copy = [this, shares = std::move(shares), stores, packed, done = std::move(done),
+               afterwards = std::move(afterwards)]() mutable {
     Sums sums(shares.size());
     for (size_t i = 0; i < shares.size(); ++i) {
       if (packed) {
@@ -144,6 +159,7 @@ void LiveIo::CopyOnHost(std::vector<Share> shares, kernels::Stores stores,
     }
     network_.Post(
         [sums = std::move(sums), done = std::move(done)]() mutable { done(std::move(sums)); });
+    if (afterwards) afterwards();
   };
   if (bytes <= kInlineCopyBytes) return copy();
   copiers_.Run(std::move(copy));

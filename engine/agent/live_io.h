@@ -58,9 +58,12 @@ class LiveIo final : public Io {
   transport::Buffer WireSlot(const Chunk& chunk) const;
   uintptr_t KernelSlot(const Chunk& chunk) const;
   void* BounceSlot(const Chunk& chunk) const;
-  // With `packed`, it sums what it copies.
+  // With `packed`, it sums what it copies. `afterwards` runs on the same thread, once `done` is on
+  // its way.
   void CopyOnHost(std::vector<Share> shares, kernels::Stores stores,
-                  std::optional<kernels::Packed> packed, Summed done);
+                  std::optional<kernels::Packed> packed, Summed done,
+                  absl::AnyInvocable<void()> afterwards = nullptr);
+  absl::AnyInvocable<void()> HandBack(const Chunk& chunk);
   std::optional<kernels::Packed> SummedSlot(const Chunk& chunk, bool is_source) const;
 
   transport::Network& network_;

@@ -62,7 +62,8 @@ struct Chunk {
   Wire wire = Wire::kTcp;
   Memory memory = Memory::kHost;
   bool summed = false;
-  bool audit = false;  // Each side gathers and sums its own pages, and no bytes travel.
+  bool audit = false;     // Each side gathers and sums its own pages, and no bytes travel.
+  bool from_gpu = false;  // For the receiver: the source's pool is on one.
   // On the shared ring, the source's slot stands in for ours until the last copy of this is gone.
   std::shared_ptr<const void> borrowed;
 

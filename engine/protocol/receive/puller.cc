@@ -38,7 +38,8 @@ Puller::Credit Puller::Fill(Slots::Lease lease) {
                           .wire = first.choice.wire,
                           .memory = first.to,
                           .summed = context_.config.checksums != Checksums::kNever,
-                          .audit = first.is_audit},
+                          .audit = first.is_audit,
+                          .from_gpu = first.from == Memory::kDevice},
                 .lease = std::move(lease)};
   Chunk& chunk = credit.chunk;
   const int64_t limit = std::min(first.ChunkBytes(), context_.config.chunk_limit);
