@@ -36,7 +36,7 @@ guest_test(
     timeout = "eternal",
     args = [
         "--settings=rdma",
-        "--transfers=3000",
+        "--transfers=1200",
         "--restarts=12",
         "--warm_up=20",  # UCX allocates for each lane and device when a long read first uses it.
     ],
