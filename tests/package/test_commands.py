@@ -25,6 +25,7 @@ COMMAND = re.compile(r"^(?:kvhaul|\./bazelw run //:kvhaul --) (.*)", re.MULTILIN
 COMMANDS = COMMAND.findall("".join(SCRIPTS))
 # Scripts that have a test of their own, by their first words.
 PLAN, UNPACK, INSTALL, COMPILE = "$ kvhaul plan", "tar xf", "mkdir -p /opt", "c++ "
+CHECKSUMS = "./bazelw run //tools/checksums"
 CONFIG = {"num_hidden_layers": 2, "num_attention_heads": 8, "hidden_size": 128}
 HERE = {
     r"\S*llama-3.1-8b\S*": "config.json",
@@ -109,6 +110,11 @@ def test_the_bundle_runs(bundle, tmp_path):
     shell(script(UNPACK), tmp_path, TESTS="planner")
 
 
+def test_the_checksum_benchmark_runs(capfd):
+    shell(script(CHECKSUMS), ROOT)
+    assert "With checksums, requests take" in capfd.readouterr().out
+
+
 def test_the_unit_starts_what_the_manual_installs(bundle, start, tmp_path):
     def here(text):
         text = re.sub(r"/(opt|etc)/", rf"{tmp_path}/\1/", text.replace("64GiB", "2MiB"))
@@ -134,7 +140,7 @@ def test_no_block_of_the_manual_goes_untested():
     ci = ci.replace("--keep_going ", "")
     ci = "".join(ci.replace("$sanitizer", sanitizer) for sanitizer in ("asan", "tsan"))
     for text in SCRIPTS:
-        if text.startswith((PLAN, UNPACK, INSTALL, COMPILE, "./bazelw build //:bundle")):
+        if text.startswith((PLAN, UNPACK, INSTALL, COMPILE, CHECKSUMS, "./bazelw build //:bundle")):
             continue
         for line in text.splitlines():
             assert COMMAND.match(line) or line.split("#")[0].strip() in ci, line
