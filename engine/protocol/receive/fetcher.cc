@@ -35,11 +35,11 @@ void Fetcher::Pump() {
   }
 }
 
-Job Fetcher::Take(JobQueue& queue) const {
+LegJob Fetcher::Take(JobQueue& queue) const {
   return queue.Take(std::min(queue.Front()->ChunkBytes(), context_.config.chunk_limit));
 }
 
-void Fetcher::AddBoxes(const Job& job, std::vector<kernels::Box>& boxes) {
+void Fetcher::AddBoxes(const LegJob& job, std::vector<kernels::Box>& boxes) {
   for (const Span& span : job.spans)
     boxes.push_back(job.leg->end().CopyFrom(*job.source_end, span));
 }
@@ -47,7 +47,7 @@ void Fetcher::AddBoxes(const Job& job, std::vector<kernels::Box>& boxes) {
 void Fetcher::StartCopy() {
   const Memory from = mapped_.Front()->from;
   const Memory to = mapped_.Front()->to;
-  std::vector<Job> jobs;
+  std::vector<LegJob> jobs;
   std::vector<kernels::Box> boxes;
   std::vector<std::shared_ptr<void>> memory;  // The pages at both ends.
   int64_t bytes = 0;
@@ -56,7 +56,7 @@ void Fetcher::StartCopy() {
            jobs.size() < kJobsInLaunch && bytes + next->backlog.bytes() <= kSharedLaunchBytes;
   };
   while (jobs.empty() || fits(mapped_.Front())) {
-    const Job& job = jobs.emplace_back(Take(mapped_));
+    const LegJob& job = jobs.emplace_back(Take(mapped_));
     AddBoxes(job, boxes);
     memory.push_back(job.leg->remote_pool());
     memory.push_back(job.leg->receive().PassGate());
@@ -68,7 +68,7 @@ void Fetcher::StartCopy() {
                     memory = std::move(memory)](const absl::Status& status) {
                      const std::shared_ptr<Fetcher> self = fetcher.lock();
                      if (self == nullptr) return;
-                     for (const Job& job : jobs) {
+                     for (const LegJob& job : jobs) {
                        status.ok() ? self->OnCopied(job) : job.leg->receive().Fail(status);
                      }
                      --self->copies_under_way_;
@@ -91,7 +91,7 @@ void Fetcher::PrepareReads() {
 }
 
 void Fetcher::StartRead() {
-  Job job = Take(direct_);
+  LegJob job = Take(direct_);
   const std::shared_ptr<Leg> leg = readers_.emplace_back(job.leg);
   std::vector<kernels::Box> boxes;
   AddBoxes(job, boxes);
@@ -103,7 +103,7 @@ void Fetcher::StartRead() {
       });
 }
 
-void Fetcher::OnRead(const Job& job, const absl::Status& status) {
+void Fetcher::OnRead(const LegJob& job, const absl::Status& status) {
   readers_.erase(std::ranges::find(readers_, job.leg));
   stall_.Stop();
   OnLegClosed();
@@ -112,7 +112,7 @@ void Fetcher::OnRead(const Job& job, const absl::Status& status) {
   Pump();
 }
 
-void Fetcher::OnCopied(const Job& job) {
+void Fetcher::OnCopied(const LegJob& job) {
   Course* audit = job.course->audit;
   if (audit == nullptr) return job.leg->OnLanded(job.spans);
   job.AddTo(*audit);

@@ -30,14 +30,14 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   enum class Reads : uint8_t { kUnprepared, kPreparing, kPrepared };
 
   void Pump();
-  Job Take(JobQueue& queue) const;
-  static void AddBoxes(const Job& job, std::vector<kernels::Box>& boxes);
+  LegJob Take(JobQueue& queue) const;
+  static void AddBoxes(const LegJob& job, std::vector<kernels::Box>& boxes);
 
   void StartCopy();
   void PrepareReads();
   void StartRead();
-  void OnRead(const Job& job, const absl::Status& status);
-  void OnCopied(const Job& job);
+  void OnRead(const LegJob& job, const absl::Status& status);
+  void OnCopied(const LegJob& job);
 
   Context& context_;
   Link& link_;

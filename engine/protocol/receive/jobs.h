@@ -10,7 +10,7 @@
 namespace kvhaul::engine {
 
 // Spans of one leg, and all that their boxes borrow from.
-struct Job {
+struct LegJob {
   // Makes them the backlog of one of the leg's courses.
   void AddTo(Course& other) const {
     for (const Span& span : spans)
@@ -42,9 +42,9 @@ class JobQueue {
   }
 
   // From that course.
-  Job Take(int64_t max_bytes) {
+  LegJob Take(int64_t max_bytes) {
     const auto& [leg, course] = *courses_.front();
-    Job job{leg, course, course->source_end, course->backlog.Take(max_bytes)};
+    LegJob job{leg, course, course->source_end, course->backlog.Take(max_bytes)};
     for (const Span& span : job.spans) job.bytes += leg->end().Bytes(span);
     courses_.Serve(job.bytes);
     return job;

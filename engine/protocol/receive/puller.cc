@@ -49,7 +49,7 @@ Puller::Credit Puller::Fill(Slots::Lease lease) {
            next->backlog.bytes() <= room();
   };
   while (credit.jobs.empty() || fits(queue_.Front())) {
-    const Job& job = credit.jobs.emplace_back(queue_.Take(room()));
+    const LegJob& job = credit.jobs.emplace_back(queue_.Take(room()));
     const RouteEnd& end = job.leg->end();
     Share& share = credit.shares.emplace_back();
     for (const Span& span : job.spans) {
@@ -67,7 +67,7 @@ void Puller::Pull(Credit credit) {
   pull.set_wire(static_cast<int>(credit.chunk.wire));
   pull.set_summed(credit.chunk.summed);
   pull.set_audit(credit.chunk.audit);
-  for (const Job& job : credit.jobs) {
+  for (const LegJob& job : credit.jobs) {
     wire::Pull::Share& share = *pull.add_shares();
     share.set_transfer(job.leg->id());
     for (const Span& span : job.spans) Encode(span, *share.add_spans());
@@ -93,7 +93,7 @@ void Puller::OnChunk(Credit credit, const Chunk& came) {
   }
   // A send has ended, and its refusal is on its way. Any others ask again, one by one.
   if (credit.jobs.size() == 1) return;
-  for (const Job& job : credit.jobs) {
+  for (const LegJob& job : credit.jobs) {
     job.course->goes_alone = true;
     job.AddTo(*job.course);
     Add(job.leg, *job.course);
@@ -101,7 +101,7 @@ void Puller::OnChunk(Credit credit, const Chunk& came) {
 }
 
 void Puller::Land(Credit credit) {
-  std::vector<Job> jobs;
+  std::vector<LegJob> jobs;
   std::vector<Share> shares;
   std::vector<std::shared_ptr<void>> held;
   for (size_t i = 0; i < credit.jobs.size(); ++i) {

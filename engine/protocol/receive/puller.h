@@ -23,7 +23,7 @@ class Puller : public std::enable_shared_from_this<Puller> {
   struct Credit {
     Chunk chunk;
     Slots::Lease lease;
-    std::vector<Job> jobs;
+    std::vector<LegJob> jobs;
     std::vector<Share> shares;
   };
 
