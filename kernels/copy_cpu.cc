@@ -9,9 +9,6 @@
 namespace kvhaul::kernels {
 namespace {
 
-// How far ahead of the copy its reads are announced. The hardware takes over within a longer run.
-constexpr int64_t kLookAhead = 4096;
-
 // The hardware cannot foresee the jump to a shuffled page. So each run is announced to the cache
 // while an earlier one is copied.
 template <typename Mover>

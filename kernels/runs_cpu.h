@@ -14,6 +14,8 @@
 namespace kvhaul::kernels {
 
 inline constexpr int64_t kLine = 64;
+// How far ahead of the copy its reads are announced.
+inline constexpr int64_t kLookAhead = 4096;
 
 struct Run {
   Run Part(int64_t first, int64_t count) const { return {src + first, dst + first, count}; }
@@ -23,33 +25,67 @@ struct Run {
   int64_t bytes = 0;
 };
 
-// Both movers have these two methods. Lines takes whole lines of the destination, and for each
-// asks the cache for one of `coming`.
+// NOLINTBEGIN(portability-simd-intrinsics)
+
+// The checksum of whole words, four at a time. Each 64-bit lane does what AddWord does.
+class WideChecksum {
+ public:
+  [[gnu::target("avx2")]] explicit WideChecksum(uint32_t first_word)
+      : spread_(_mm256_mul_epu32(
+            _mm256_add_epi64(_mm256_set1_epi64x(first_word), _mm256_setr_epi64x(1, 2, 3, 4)),
+            _mm256_set1_epi64x(Checksum::kStep))) {}
+
+  [[gnu::target("avx2")]] void operator()(__m256i words) {
+    const __m256i weight = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words, weight));
+    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weight));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi64x(4 * Checksum::kStep));
+  }
+
+  [[gnu::target("avx2")]] void AddTo(Checksum& sum) const {
+    for (int lane = 0; lane < 4; ++lane) {
+      sum.low += low_[lane];
+      sum.high += high_[lane];
+    }
+  }
+
+ private:
+  __m256i spread_;
+  __m256i low_ = {};
+  __m256i high_ = {};
+};
+
+// Copies whole lines of the destination, and shows their bytes to any `taps`. For each line it asks
+// the cache for one of `coming`.
+template <Stores kStores>
+[[gnu::target("avx2")]] void CopyLines(Run run, Run coming, auto&... taps) {
+  for (int64_t at = 0; at < run.bytes; at += kLine) {
+    if (at < coming.bytes) __builtin_prefetch(coming.src + at);
+    const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
+    auto* to = reinterpret_cast<__m256i*>(run.dst + at);
+#pragma GCC unroll 2
+    for (int i = 0; i < 2; ++i) {
+      const __m256i value = _mm256_loadu_si256(from + i);
+      kStores == Stores::kStreaming ? _mm256_stream_si256(to + i, value)
+                                    : _mm256_store_si256(to + i, value);
+      (taps(value), ...);
+    }
+  }
+}
+
+// NOLINTEND(portability-simd-intrinsics)
+
+// Both movers have these two methods.
 class PlainMover {
  public:
   static void Bytes(Run run) { std::memcpy(run.dst, run.src, run.bytes); }
 
   template <Stores kStores>
   void Lines(Run run, Run coming) const {
-    has_avx2_ ? WideLines<kStores>(run, coming) : Bytes(run);
+    has_avx2_ ? CopyLines<kStores>(run, coming) : Bytes(run);
   }
 
  private:
-  template <Stores kStores>
-  __attribute__((target("avx2"))) static void WideLines(Run run, Run coming) {
-    for (int64_t at = 0; at < run.bytes; at += kLine) {
-      if (at < coming.bytes) __builtin_prefetch(coming.src + at);
-      const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
-      auto* to = reinterpret_cast<__m256i*>(run.dst + at);
-#pragma GCC unroll 2
-      for (int i = 0; i < 2; ++i) {
-        const __m256i value = _mm256_loadu_si256(from + i);
-        kStores == Stores::kStreaming ? _mm256_stream_si256(to + i, value)
-                                      : _mm256_store_si256(to + i, value);
-      }
-    }
-  }
-
   bool has_avx2_ = __builtin_cpu_supports("avx2");
 };
 
@@ -91,38 +127,13 @@ class SummingMover {
     sum_ = sum;
   }
 
-  // The arithmetic hides in the wait for memory. Each 64-bit lane does what AddWord does.
-  // NOLINTBEGIN(portability-simd-intrinsics)
+  // The arithmetic hides in the wait for memory.
   template <Stores kStores>
-  __attribute__((target("avx2"))) void FusedLines(Run run, Run coming) {
-    const __m256i step = _mm256_set1_epi64x(Checksum::kStep);
-    const __m256i words =
-        _mm256_add_epi64(_mm256_set1_epi64x(OffsetOf(run) / 8), _mm256_setr_epi64x(1, 2, 3, 4));
-    const __m256i stride = _mm256_slli_epi32(step, 2);
-    __m256i spread = _mm256_mul_epu32(words, step);
-    __m256i low = _mm256_setzero_si256();
-    __m256i high = _mm256_setzero_si256();
-    for (int64_t at = 0; at < run.bytes; at += kLine) {
-      if (at < coming.bytes) __builtin_prefetch(coming.src + at);
-      const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
-      auto* to = reinterpret_cast<__m256i*>(run.dst + at);
-#pragma GCC unroll 2
-      for (int i = 0; i < 2; ++i) {
-        const __m256i value = _mm256_loadu_si256(from + i);
-        kStores == Stores::kStreaming ? _mm256_stream_si256(to + i, value)
-                                      : _mm256_store_si256(to + i, value);
-        const __m256i weight = _mm256_xor_si256(spread, _mm256_srli_epi32(spread, Checksum::kFold));
-        low = _mm256_add_epi64(low, _mm256_mul_epu32(value, weight));
-        high = _mm256_add_epi64(high, _mm256_mul_epu32(_mm256_srli_epi64(value, 32), weight));
-        spread = _mm256_add_epi32(spread, stride);
-      }
-    }
-    for (int lane = 0; lane < 4; ++lane) {
-      sum_.low += low[lane];
-      sum_.high += high[lane];
-    }
+  [[gnu::target("avx2"), gnu::flatten]] void FusedLines(Run run, Run coming) {
+    WideChecksum wide(OffsetOf(run) / 8);
+    CopyLines<kStores>(run, coming, wide);
+    wide.AddTo(sum_);
   }
-  // NOLINTEND(portability-simd-intrinsics)
 
   Packed packed_;
   bool has_avx2_ = __builtin_cpu_supports("avx2");
@@ -136,9 +147,14 @@ int64_t CopyRun(Mover& mover, Run run, Run coming) {
   const int64_t body = (run.bytes - head) / kLine * kLine;
   const int64_t tail = run.bytes - head - body;
   if (head != 0) mover.Bytes(run.Part(0, head));
-  if (body != 0) mover.template Lines<kStores>(run.Part(head, body), coming);
+  // A gather announces the rest of a long run too. Beside streaming stores the hardware does
+  // better.
+  const int64_t early = kStores == Stores::kCached ? std::max<int64_t>(body - kLookAhead, 0) : 0;
+  if (early != 0)
+    mover.template Lines<kStores>(run.Part(head, early), run.Part(head + kLookAhead, early));
+  if (body != 0) mover.template Lines<kStores>(run.Part(head + early, body - early), coming);
   if (tail != 0) mover.Bytes(run.Part(head + body, tail));
-  return body;
+  return body - early;
 }
 
 }  // namespace kvhaul::kernels

@@ -77,6 +77,10 @@ TEST_P(CopyAndSum, OddRowsAtUnalignedBases) {
   for (const int bytes : {1, 6, 92, 132, 576, 656}) Check(OddRows(bytes));
 }
 
+TEST_P(CopyAndSum, RunsAroundTheLookAhead) {
+  for (const int bytes : {4095, 4160, 8257}) Check(OddRows(bytes));
+}
+
 TEST_P(CopyAndSum, SeveralLaunches) { Check(LongTables(20000)); }
 
 TEST_P(CopyAndSum, ManyRandomBoxes) { Check(RandomBoxes(500, 5)); }
