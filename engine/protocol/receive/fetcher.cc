@@ -35,10 +35,6 @@ void Fetcher::Pump() {
   }
 }
 
-LegJob Fetcher::Take(JobQueue& queue) const {
-  return queue.Take(std::min(queue.Front()->ChunkBytes(), context_.config.chunk_limit));
-}
-
 void Fetcher::AddBoxes(const LegJob& job, std::vector<kernels::Box>& boxes) {
   for (const Span& span : job.spans)
     boxes.push_back(job.leg->end().CopyFrom(*job.source_end, span));
@@ -56,7 +52,7 @@ void Fetcher::StartCopy() {
            jobs.size() < kJobsInLaunch && bytes + next->backlog.bytes() <= kSharedLaunchBytes;
   };
   while (jobs.empty() || fits(mapped_.Front())) {
-    const LegJob& job = jobs.emplace_back(Take(mapped_));
+    const LegJob& job = jobs.emplace_back(mapped_.Take(mapped_.ChunkBytes()));
     AddBoxes(job, boxes);
     memory.push_back(job.leg->remote_pool());
     memory.push_back(job.leg->receive().PassGate());
@@ -91,7 +87,7 @@ void Fetcher::PrepareReads() {
 }
 
 void Fetcher::StartRead() {
-  LegJob job = Take(direct_);
+  LegJob job = direct_.Take(direct_.ChunkBytes());
   const std::shared_ptr<Leg> leg = readers_.emplace_back(job.leg);
   std::vector<kernels::Box> boxes;
   AddBoxes(job, boxes);

@@ -18,6 +18,8 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
       : context_(context),
         link_(link),
         puller_(std::make_shared<Puller>(context, link)),
+        mapped_(context.config),
+        direct_(context.config),
         pump_(context.timers),
         stall_(context.timers) {}
 
@@ -30,7 +32,6 @@ class Fetcher : public std::enable_shared_from_this<Fetcher> {
   enum class Reads : uint8_t { kUnprepared, kPreparing, kPrepared };
 
   void Pump();
-  LegJob Take(JobQueue& queue) const;
   static void AddBoxes(const LegJob& job, std::vector<kernels::Box>& boxes);
 
   void StartCopy();

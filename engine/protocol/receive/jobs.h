@@ -1,6 +1,7 @@
 #ifndef KVHAUL_ENGINE_PROTOCOL_RECEIVE_JOBS_H_
 #define KVHAUL_ENGINE_PROTOCOL_RECEIVE_JOBS_H_
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -27,6 +28,8 @@ struct LegJob {
 // Cuts jobs from the backlogs of courses, in a fair order.
 class JobQueue {
  public:
+  explicit JobQueue(const NodeConfig& config) : chunk_limit_(config.chunk_limit) {}
+
   // The course may have gained a backlog.
   void Add(std::shared_ptr<Leg> leg, Course& course) {
     courses_.Raise({std::move(leg), &course}, course.ticket, course.backlog.bytes());
@@ -41,7 +44,8 @@ class JobQueue {
     return nullptr;
   }
 
-  // From that course.
+  // For that course, which must exist.
+  int64_t ChunkBytes() { return std::min(Front()->ChunkBytes(), chunk_limit_); }
   LegJob Take(int64_t max_bytes) {
     const auto& [leg, course] = *courses_.front();
     LegJob job{leg, course, course->source_end, course->backlog.Take(max_bytes)};
@@ -51,6 +55,7 @@ class JobQueue {
   }
 
  private:
+  int64_t chunk_limit_;
   FairQueue<std::pair<std::shared_ptr<Leg>, Course*>> courses_;
 };
 

@@ -1,7 +1,5 @@
 #include "engine/protocol/receive/puller.h"
 
-#include <algorithm>
-
 #include "engine/protocol/codec.h"
 
 namespace kvhaul::engine {
@@ -42,7 +40,7 @@ Puller::Credit Puller::Fill(Slots::Lease lease) {
                           .from_gpu = first.from == Memory::kDevice},
                 .lease = std::move(lease)};
   Chunk& chunk = credit.chunk;
-  const int64_t limit = std::min(first.ChunkBytes(), context_.config.chunk_limit);
+  const int64_t limit = queue_.ChunkBytes();
   const auto room = [&] { return limit - NextSpanOffset(chunk.bytes); };
   const auto fits = [&](const Course* next) {
     return next != nullptr && credit.jobs.size() < kMaxShares && CanShareChunk(first, *next) &&

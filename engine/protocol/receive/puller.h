@@ -13,7 +13,8 @@ namespace kvhaul::engine {
 // chunk: a part of a large request, or several small ones.
 class Puller : public std::enable_shared_from_this<Puller> {
  public:
-  Puller(Context& context, Link& link) : context_(context), link_(link), watch_(context.timers) {}
+  Puller(Context& context, Link& link)
+      : context_(context), link_(link), queue_(context.config), watch_(context.timers) {}
 
   // The course may have gained a backlog.
   void Add(std::shared_ptr<Leg> leg, Course& course);
