@@ -58,7 +58,7 @@ class Pool {
   // Over the caller's memory, which must outlive the pool.
   static Result<Pool> Wrap(const Layout& layout, const Buffers& kv, const Buffers& state = {});
   // The same for Copy alone, where the KV buffers' addresses are in a table, or in two that follow
-  // one another. A table on the GPU is read by each copy. `memory` is that of the buffers.
+  // one another. A table on the GPU is read by each copy, and `memory` says where its buffers lie.
   static Result<Pool> WrapAddresses(const Layout& layout, Memory memory,
                                     std::span<const uint64_t> addresses,
                                     std::span<const uint64_t> more = {});
