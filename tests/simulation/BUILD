@@ -119,6 +119,7 @@ cc_test(
         ":cluster",
         ":heap",
         ":main",
+        "//engine:limits",
     ],
 )
 

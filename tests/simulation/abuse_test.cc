@@ -1,5 +1,6 @@
 // Abuse by a peer that has the token, of kinds that the fuzzer is too brief or too random for.
 
+#include "engine/limits.h"
 #include "engine/protocol/send/offer.h"
 #include "gtest/gtest.h"
 #include "tests/simulation/cluster.h"
@@ -120,6 +121,43 @@ TEST(RepeatTest, ARepeatedPoolPullOrPongEndsThatLinkAlone) {
   }
 }
 
+struct HangUps final : engine::Channel::Listener {
+  void OnEnvelope(std::string_view /*bytes*/) override {}
+  void OnLost(absl::Status /*cause*/) override { ++count; }
+
+  int count = 0;
+};
+
+TEST(CallerFloodTest, OneCallerTooManyIsTurnedAwayAndTheOthersAreServed) {
+  World world(/*seed=*/0);
+  Cluster cluster(world, WithReceivingRanks(1));
+  int refusals = 0;
+  cluster.network().AddTap([&](const Process&, int, const std::string& bytes) {
+    refusals += bytes.find("at most 4096 connections") != std::string::npos;
+  });
+  const auto run_job = [&](const char* key) {
+    cluster.Start({.key = {key}, .tokens = 1, .plain = true, .fate = Fate::kSuccess});
+    world.RunUntil("the job has ended", [&] { return cluster.Idle(); });
+  };
+  const std::string& source = cluster.ranks(0)[0]->process().config().address;
+  HangUps hang_ups;
+  std::vector<std::unique_ptr<engine::Channel>> channels;
+  const auto call = [&](size_t count) {
+    for (size_t i = 0; i < count; ++i)
+      channels.emplace_back(cluster.ranks(1)[0]->process().Dial(source))->SetListener(hang_ups);
+    world.RunFor(4 * world.pace.control);
+  };
+
+  run_job("makes the receiver the first caller");
+  call(engine::kMaxCallers - 1);
+  EXPECT_EQ(refusals, 0);
+  call(1);
+  run_job("is served by a full agent");
+  EXPECT_EQ(refusals, 1);
+  EXPECT_EQ(hang_ups.count, 1);
+  EXPECT_EQ(world.violation(), "");
+}
+
 TEST(SlowLaneTest, ACancelDoesNotWaitForTheConnectionThatReadsNeed) {
   World world(/*seed=*/0);
   world.pace.data = std::chrono::seconds(20);
@@ -131,9 +169,7 @@ TEST(SlowLaneTest, ACancelDoesNotWaitForTheConnectionThatReadsNeed) {
   cluster.Start({.key = {"job"}, .tokens = 1, .plain = true, .fate = Fate::kPromptFailure});
   world.RunUntil("it connects", [&] { return cluster.network().connecting(); });
   for (Transfer* transfer : cluster.LiveTransfers()) {
-    if (transfer->is_send()) continue;
-    transfer->process().Call(
-        [=](engine::Node& node) { node.Fail(transfer->id(), absl::CancelledError("cancelled")); });
+    if (!transfer->is_send()) transfer->Cancel();
   }
   world.RunFor(4 * world.pace.control);
   EXPECT_TRUE(cluster.Idle());

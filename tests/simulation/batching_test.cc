@@ -35,11 +35,7 @@ class Batching : public testing::Test {
 
   void CancelSecond(bool send) {
     for (Transfer* transfer : cluster_->LiveTransfers()) {
-      if (transfer->job().key.name != "b" || transfer->is_send() != send) continue;
-      transfer->job().Allow(Fate::kPromptFailure);
-      transfer->process().Call([=](engine::Node& node) {
-        node.Fail(transfer->id(), absl::CancelledError("cancelled"));
-      });
+      if (transfer->job().key.name == "b" && transfer->is_send() == send) transfer->Cancel();
     }
   }
 

@@ -21,10 +21,7 @@ bool Cancel(Cluster& cluster, bool send) {
   std::erase_if(transfers, [&](const Transfer* transfer) { return transfer->is_send() != send; });
   if (transfers.empty()) return false;
   Transfer& transfer = *world.dice.Among(transfers);
-  transfer.job().Allow(Fate::kPromptFailure);
-  transfer.process().Call([&](Node& node) {
-    world.Tell(transfer.name(), " is cancelled");
-    node.Fail(transfer.id(), absl::CancelledError("cancelled"));
+  transfer.Cancel([&] {
     // Only its own copies may hold it up, and on the direct path its posted reads.
     if (!transfer.is_send() && transfer.process().config().path == Path::kDirect) return;
     world.After(world.pace.copy, [&] {

@@ -46,6 +46,15 @@ void Transfer::RevealPublished() {
   }
 }
 
+void Transfer::Cancel(Task then) {
+  job_.Allow(Fate::kPromptFailure);
+  process_.Call([this, then = std::move(then)](engine::Node& node) mutable {
+    world_.Tell(name(), " is cancelled");
+    node.Fail(id_, absl::CancelledError("cancelled"));
+    then();
+  });
+}
+
 void Transfer::OnClaim() {
   if (!claimed_) claimed_ = world_.now();
   if (invited_retry_) world_.Violate(name(), " invited a retry, but has claimed its key");

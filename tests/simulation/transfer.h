@@ -60,6 +60,8 @@ class Transfer final : public engine::Observer {
   // The work on its stream is done. A send's bytes appear once they are also published.
   void Unfence();
   void Publish(engine::Step step);
+  // Now, or after a freeze. `then` runs right behind it.
+  void Cancel(Task then = [] {});
   // Its process has named the key to a source.
   void OnClaim();
 

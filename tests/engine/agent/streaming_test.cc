@@ -224,6 +224,14 @@ INSTANTIATE_TEST_SUITE_P(, Streaming,
                                          Way{"CudaStaged", Path::kStaged, Backing::kDevice}),
                          [](const auto& info) { return info.param.name; });
 
+TEST(Publishing, RefusesThe1024thPassThatIsNotPublished) {
+  Instance prefill;
+  Engine engine(prefill[0]);
+  const std::array batch = {engine.Entry(engine.Send(kRequest), kRequest, 20)};
+  for (int pass = 0; pass < 1023; ++pass) ASSERT_THAT(engine.publisher().Begin(batch), IsOk());
+  EXPECT_THAT(engine.publisher().Begin(batch), Is(Code::kResourceExhausted, "1023 passes"));
+}
+
 TEST(Publishing, RefusesWhatWouldMisplaceBytes) {
   Instance prefill;
   Engine engine(prefill[0]);
