@@ -20,7 +20,8 @@ constexpr std::string_view kChildFlag = "--child";
 bool Process::Init(int argc, char** argv) {
   // NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts.
   setenv("NCCL_HOSTID", ("kvhaul-" + std::to_string(getpid())).c_str(), 1);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  const char* link = std::getenv("KVHAUL_LINK");  // Between the two hosts of a namespace_test.
+  setenv("NCCL_SOCKET_IFNAME", link != nullptr ? link : "lo", 1);
   setenv("NCCL_IB_DISABLE", "1", 1);
   // Its health monitor dials a dead process for a minute, with sockets that would count as leaks.
   setenv("NCCL_RAS_ENABLE", "0", 1);

@@ -1,7 +1,5 @@
 #include "tests/conformance/settings.h"
 
-#include <cstdlib>
-
 #include "tests/support/ports.h"
 
 namespace kvhaul::test {
@@ -12,8 +10,6 @@ using enum Path;
 
 bool NeedsGpu(Backing backing) { return backing != kHost && backing != kOwnHost; }
 
-const char* RdmaHost() { return std::getenv("KVHAUL_RDMA_HOST"); }
-
 }  // namespace
 
 std::string Setting::Obstacle() const {
@@ -22,7 +18,7 @@ std::string Setting::Obstacle() const {
     static const Status nccl = Agent::Create({.path = kNccl}).status();
     if (nccl.code() == Code::kFailedPrecondition) return nccl.message();
   }
-  if (rdma() && RdmaHost() == nullptr) return "KVHAUL_RDMA_HOST names no local Soft-RoCE address";
+  if (rdma() && RdmaHost() == nullptr) return kNoRdmaHost;
   return {};
 }
 

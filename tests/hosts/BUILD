@@ -63,8 +63,12 @@ namespace_test(
 
 guest_test(
     name = "links_rdma_test",
-    args = ["--gtest_filter=Rdma*"],
-    binary = ":links",
+    args = [
+        "$(rootpath :links)",
+        "--gtest_filter=Rdma*",
+    ],
+    binary = "on_rdma_wire.sh",
+    data = [":links"],
     env = SOFT_ROCE | {"UCX_LOG_LEVEL": "fatal"},  # It logs each change of address.
 )
 

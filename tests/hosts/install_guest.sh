@@ -5,7 +5,7 @@
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 guest=$(realpath "$here/../..")/.tools/guest
-modules=(virtio_pci 9pnet_virtio 9p crc32_generic dummy ib_uverbs rdma_ucm rdma_rxe)
+modules=(virtio_pci 9pnet_virtio 9p crc32_generic dummy veth ib_uverbs rdma_ucm rdma_rxe)
 PATH=$PATH:/usr/sbin:/sbin
 
 recipe=$(cat "$0" "$here/guest_init.sh" | sha256sum)

@@ -1,6 +1,7 @@
 // Links that are cut, and hosts with several addresses. See namespace_test for the two hosts: this
-// process is on one, and its children are on the other. With RDMA, all are in one guest.
+// process is on one, and its children are on the other. With RDMA, see on_rdma_wire.sh.
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -35,29 +36,33 @@ constexpr char kDropEverything[] =
     "chain in { type filter hook input priority 0; policy drop; }; "
     "chain out { type filter hook postrouting priority 0; policy drop; }";
 
-// No packet passes for as long as this lives. Soft-RoCE's go round the firewall, so in the guest
-// the devices lose their addresses instead. That fails the next send, as a NIC's last retry does.
+// Every packet is lost, without a sign, for as long as this lives. The guest has no firewall.
 class Cut {
  public:
   explicit Cut(const Setting& setting) {
-    if (!setting.rdma()) {
+    if (setting.rdma()) {
+      BlackHoles("add");
+    } else {
       firewall_.emplace(kDropEverything);
-      return;
-    }
-    for (const std::string link : {"net0", "net1"}) {
-      std::ifstream("/sys/class/net/" + link + "/address") >> addresses_[link];
-      Shell(absl::StrCat("ip link set ", link, " address 02:00:00:00:00:0", link.substr(3)));
     }
   }
   ~Cut() {
-    for (const auto& [link, address] : addresses_)
-      Shell(absl::StrCat("ip link set ", link, " address ", address));
+    if (!firewall_) BlackHoles("delete");
   }
 
  private:
+  static void BlackHoles(const char* verb) {
+    for (const char* link : {"prefill", "decode"})
+      Shell(absl::StrCat("ip rule ", verb, " priority 1 iif ", link, " blackhole"));
+  }
+
   std::optional<Firewall> firewall_;
-  std::map<std::string, std::string> addresses_;
 };
+
+Setting HostSetting(std::string_view name) {
+  const std::vector<Setting> settings = HostSettings();
+  return *std::ranges::find(settings, name, &Setting::name);
+}
 
 int64_t BytesReceivedOn(const std::string& link) {
   int64_t bytes = 0;
@@ -75,18 +80,14 @@ class CutLink : public TwoHosts, public testing::WithParamInterface<Setting> {
  protected:
   void SetUp() override {
     Use(GetParam());
-    if (setting_.rdma()) {
-      if (!std::filesystem::exists("/run/job/script"))
-        GTEST_SKIP() << "it cuts only a guest's links";
-      launcher_ = {};
-    } else {
-      prefill_address_ = Text("10.78.0.1:0");
-      decode_address_ = Text("10.78.0.2:0");
-    }
+    if (!setting_.rdma()) return;
+    if (!std::filesystem::exists("/sys/class/infiniband/rxe_prefill"))
+      GTEST_SKIP() << "it cuts only the link of on_rdma_wire.sh";
+    launcher_ = {"env", "UCX_NET_DEVICES=prefill,rxe_prefill:1"};
   }
 
-  Text prefill_address_;
-  Text decode_address_;
+  const Text prefill_address_{"10.78.0.1:0"};
+  const Text decode_address_{"10.78.0.2:0"};
 };
 
 TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
@@ -99,10 +100,9 @@ TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
   const Transfer receive = Begin(prefill, decode, peer, request);
   {
     const Cut cut(setting_);
-    const char* cause = setting_.rdma() ? "the connection failed" : "no sign of life";
-    ASSERT_THAT(End(receive), Is(Code::kDataLoss, cause));
+    ASSERT_THAT(End(receive), Is(Code::kDataLoss, "no sign of life"));
     decode.cache->Fill(0x33);
-    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, cause));
+    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "no sign of life"));
   }
   Move(prefill, decode, peer, {2, 100});
 }
@@ -136,17 +136,52 @@ TEST_P(FirewalledLink, Case15ConnectingGoesOnUntilItHeals) {
   Move(prefill, decode, peer, {1, 100});
 }
 
+using RdmaWire = CutLink;
+
+// A device that loses its first address, of series 0, fails its next send, as a NIC's last retry
+// does.
+void SetHardwareAddresses(int series) {
+  Shell(absl::StrCat("ip link set prefill address 02:00:00:00:0", series, ":01"));
+  Shell(absl::StrCat("ip link set decode address 02:00:00:00:0", series, ":02"));
+}
+
+TEST_P(RdmaWire, Case13SendsThatFailEndBothSidesAndTheNextLinkWorks) {
+  Child& prefill = StartPrefill(RoomForLongRequest(),
+                                {.listen = prefill_address_, .silence_limit = kShortSilence});
+  Decode& decode = StartDecode(RoomForLongRequest(),
+                               {.listen = decode_address_, .silence_limit = kShortSilence});
+  const Peer peer = *decode.agent.Connect(prefill.address());
+  const Request request{1, LongRequest()};
+  const Transfer receive = Begin(prefill, decode, peer, request);
+  SetHardwareAddresses(1);
+  EXPECT_THAT(End(receive), Is(Code::kDataLoss, "the connection failed"));
+  decode.cache->Fill(0x33);
+  EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "the connection failed"));
+  SetHardwareAddresses(0);
+  Move(prefill, decode, peer, {2, 100});
+}
+
+TEST_P(RdmaWire, Case24ASenderThatListensEverywhereIsReachedWhereItAdvertises) {
+  Child& prefill =
+      StartPrefill({}, {.listen = Text("0.0.0.0:7701"), .advertise = prefill_address_});
+  Decode& decode = StartDecode({}, {.listen = Text("0.0.0.0:0")});
+  EXPECT_EQ(prefill.address(), "10.78.0.1:7701");
+  Move(prefill, decode, *decode.agent.Connect(prefill.address()), {1, 100});
+}
+
 INSTANTIATE_TEST_SUITE_P(Host, CutLink, testing::ValuesIn(HostSettings()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Host, FirewalledLink, testing::ValuesIn(HostSettings()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, CutLink, testing::ValuesIn(CudaSettings()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Rdma, CutLink, testing::ValuesIn(RdmaSettings()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Rdma, RdmaWire, testing::ValuesIn(RdmaSettings()),
+                         testing::PrintToStringParamName());
 
-class Addresses : public TwoHosts {
+class TwoRanks : public TwoHosts {
  protected:
-  void SetUp() override { Use({.path = Path::kStaged, .wire = "tcp", .ucx_tls = "tcp"}); }
-
   // From a leader on `wire` and a rank 1 with these options.
   void MoveFromTwoRanks(Decode& decode, StartAgent second_options) {
     Child& leader = StartPrefill({.tp = 2}, {.listen = Text("10.78.0.1:0")});
@@ -162,7 +197,12 @@ class Addresses : public TwoHosts {
   static constexpr Request kRequest{1, 1000};
 };
 
-TEST_F(Addresses, Case24EachRankSendsOnTheInterfaceThatItListensOn) {
+class Interfaces : public TwoRanks {
+ protected:
+  void SetUp() override { Use({.path = Path::kStaged, .wire = "tcp", .ucx_tls = "tcp"}); }
+};
+
+TEST_F(Interfaces, Case24EachRankSendsOnTheInterfaceThatItListensOn) {
   const int64_t on_wire = BytesReceivedOn("wire");
   const int64_t on_spare = BytesReceivedOn("spare");
   MoveFromTwoRanks(StartDecode({}, {.listen = Text("0.0.0.0:0")}), {.listen = Text("10.78.1.1:0")});
@@ -170,21 +210,26 @@ TEST_F(Addresses, Case24EachRankSendsOnTheInterfaceThatItListensOn) {
   EXPECT_GE(BytesReceivedOn("spare") - on_spare, BytesOfARank());
 }
 
-TEST_F(Addresses, Case24AReceiverIsToldThatItListensOnTheWrongInterface) {
+TEST_F(Interfaces, Case24AReceiverIsToldThatItListensOnTheWrongInterface) {
   Child& prefill = StartPrefill({}, {.listen = Text("10.78.0.1:0")});
   Decode& decode = StartDecode({}, {.listen = Text("10.78.1.2:0")});
   EXPECT_THAT(decode.agent.Connect(prefill.address())->Wait(),
               Is(Code::kFailedPrecondition, "uses spare", "through wire"));
 }
 
-TEST_F(Addresses, Case24ARankThatListensEverywhereIsReachedWhereItAdvertises) {
+class Addresses : public TwoRanks, public testing::WithParamInterface<Setting> {
+ protected:
+  void SetUp() override { Use(GetParam()); }
+};
+
+TEST_P(Addresses, Case24ARankThatListensEverywhereIsReachedWhereItAdvertises) {
   const Firewall closed_on_wire(
       "chain in { type filter hook input priority 0; ip daddr 10.78.0.1 tcp dport 7701 drop; }");
   MoveFromTwoRanks(StartDecode({}, {.listen = Text("0.0.0.0:0")}),
                    {.listen = Text("0.0.0.0:7701"), .advertise = Text("10.78.1.1:0")});
 }
 
-TEST_F(Addresses, Case24Ipv6) {
+TEST_P(Addresses, Case24Ipv6) {
   if (!std::filesystem::exists("/proc/net/if_inet6")) GTEST_SKIP() << "this kernel has no IPv6";
   const Firewall no_ipv4("chain in { type filter hook input priority 0; meta nfproto ipv4 drop; }");
   Child& prefill = StartPrefill({}, {.listen = Text("[fd78::1]:0")});
@@ -210,7 +255,7 @@ class Container : public Addresses {
       "ip saddr 172.17.0.2 snat ip to 10.78.2.1; }"};
 };
 
-TEST_F(Container, Case24ItsRanksAreReachedAtItsPublicAddress) {
+TEST_P(Container, Case24ItsRanksAreReachedAtItsPublicAddress) {
   launcher_ = {kOnHost, "container"};
   Child& leader = StartPrefill(
       {.tp = 2}, {.listen = Text("0.0.0.0:7700"), .advertise = Text("10.78.2.1:9000")});
@@ -223,13 +268,22 @@ TEST_F(Container, Case24ItsRanksAreReachedAtItsPublicAddress) {
   Move(leader, decode, *decode.agent.Connect(leader.address()), kRequest);
 }
 
-TEST_F(Container, Case24ItsReceiverReachesOut) {
+TEST_P(Container, Case24ItsReceiverReachesOut) {
   launcher_ = {};  // On our own host.
   Child& prefill = StartPrefill({}, {.listen = Text("10.78.0.2:0")});
   launcher_ = {kOnHost, "container"};
   Child& decode = StartDecodeChild({}, prefill, {.listen = Text("172.17.0.2:0")});
   Move(prefill, decode, kRequest);
 }
+
+INSTANTIATE_TEST_SUITE_P(Host, Addresses, testing::ValuesIn(HostSettings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, Addresses, testing::ValuesIn(CudaSettings()),
+                         testing::PrintToStringParamName());
+// UCX keeps to TCP there, so nothing is staged over shared memory.
+INSTANTIATE_TEST_SUITE_P(Host, Container,
+                         testing::Values(HostSetting("MappedShm"), HostSetting("StagedTcp")),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace kvhaul::test

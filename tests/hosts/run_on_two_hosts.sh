@@ -53,4 +53,4 @@ for host in prefill decode container; do
     sleep 0.1
   done"
 done
-exec tests/hosts/on_host.sh decode "$@"
+KVHAUL_LINK=wire exec tests/hosts/on_host.sh decode "$@"

@@ -5,12 +5,17 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <random>
 #include <string>
 
 #include "base/descriptor.h"
 
 namespace kvhaul::test {
+
+// The address of a local RDMA device, if the tests may use one.
+inline const char* RdmaHost() { return std::getenv("KVHAUL_RDMA_HOST"); }
+inline constexpr char kNoRdmaHost[] = "KVHAUL_RDMA_HOST names no local RDMA address";
 
 // An address at which nothing listens. Its port lies below those that the system hands out by
 // itself, so it stays free for a listener that comes late, or comes back.

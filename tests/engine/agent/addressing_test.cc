@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/descriptor.h"
 #include "tests/engine/agent/instance.h"
+#include "tests/support/ports.h"
 
 namespace kvhaul::test {
 namespace {
@@ -22,9 +22,8 @@ class Addressing : public testing::TestWithParam<Path> {
  protected:
   void SetUp() override {
     if (GetParam() != Path::kDirect) return;
-    const char* host = std::getenv("KVHAUL_RDMA_HOST");
-    if (host == nullptr) GTEST_SKIP() << "KVHAUL_RDMA_HOST names no local Soft-RoCE address";
-    agent_.listen = std::string(host) + ":0";
+    if (RdmaHost() == nullptr) GTEST_SKIP() << kNoRdmaHost;
+    agent_.listen = std::string(RdmaHost()) + ":0";
   }
 
   AgentOptions agent_{.path = GetParam(), .threads = 1};
