@@ -59,8 +59,7 @@ class Cut {
   std::optional<Firewall> firewall_;
 };
 
-Setting HostSetting(std::string_view name) {
-  const std::vector<Setting> settings = HostSettings();
+Setting Named(std::string_view name, const std::vector<Setting>& settings) {
   return *std::ranges::find(settings, name, &Setting::name);
 }
 
@@ -229,12 +228,36 @@ TEST_P(Addresses, Case24ARankThatListensEverywhereIsReachedWhereItAdvertises) {
                    {.listen = Text("0.0.0.0:7701"), .advertise = Text("10.78.1.1:0")});
 }
 
-TEST_P(Addresses, Case24Ipv6) {
-  if (!std::filesystem::exists("/proc/net/if_inet6")) GTEST_SKIP() << "this kernel has no IPv6";
-  const Firewall no_ipv4("chain in { type filter hook input priority 0; meta nfproto ipv4 drop; }");
+class Ipv6 : public Addresses {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists("/proc/net/if_inet6")) GTEST_SKIP() << "this kernel has no IPv6";
+    Addresses::SetUp();
+  }
+
+  const Firewall no_ipv4_{
+      "chain in { type filter hook input priority 0; meta nfproto ipv4 drop; }"};
+};
+
+// NCCL picks its own addresses, once in a process.
+TEST_P(Ipv6, Case24ARequestMoves) {
+  launcher_ = {kOnHost, "prefill", "env", "NCCL_SOCKET_FAMILY=AF_INET6"};
   Child& prefill = StartPrefill({}, {.listen = Text("[fd78::1]:0")});
-  Decode& decode = StartDecode({}, {.listen = Text("[fd78::2]:0")});
-  Move(prefill, decode, *decode.agent.Connect(prefill.address()), kRequest);
+  launcher_ = {"env", "NCCL_SOCKET_FAMILY=AF_INET6"};
+  Move(prefill, StartDecodeChild({}, prefill, {.listen = Text("[fd78::2]:0")}), kRequest);
+}
+
+using NcclOnIpv4 = Ipv6;
+
+TEST_P(NcclOnIpv4, Case13And24BothSidesGiveUpOnPeersThatOnlyNcclCannotReach) {
+  const milliseconds usual = AgentOptions().silence_limit;
+  Child& prefill = StartPrefill({}, {.listen = Text("[fd78::1]:0"), .silence_limit = usual});
+  Decode& decode = StartDecode({}, {.listen = Text("[fd78::2]:0"), .silence_limit = usual});
+  prefill.Do(Compute{kRequest}, Store{}, Offer{kRequest});
+  const Transfer receive = decode.Receive(*decode.agent.Connect(prefill.address()), kRequest);
+  EXPECT_THAT(receive.WaitFor(2 * kPatience), testing::Optional(Is(Code::kDataLoss)));
+  EXPECT_THAT(prefill.Ask(AwaitEnd{kRequest}), Is(Code::kDataLoss));
+  EXPECT_TRUE(decode.cache->IsAsExpected());
 }
 
 // It has the public address 10.78.2.1, with two ports under other numbers. Its private address
@@ -280,9 +303,16 @@ INSTANTIATE_TEST_SUITE_P(Host, Addresses, testing::ValuesIn(HostSettings()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, Addresses, testing::ValuesIn(CudaSettings()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, Ipv6, testing::ValuesIn(HostSettings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, Ipv6, testing::ValuesIn(CudaSettings()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, NcclOnIpv4, testing::Values(Named("Nccl", CudaSettings())),
+                         testing::PrintToStringParamName());
 // UCX keeps to TCP there, so nothing is staged over shared memory.
 INSTANTIATE_TEST_SUITE_P(Host, Container,
-                         testing::Values(HostSetting("MappedShm"), HostSetting("StagedTcp")),
+                         testing::Values(Named("MappedShm", HostSettings()),
+                                         Named("StagedTcp", HostSettings())),
                          testing::PrintToStringParamName());
 
 }  // namespace
