@@ -85,25 +85,30 @@ class CutLink : public TwoHosts, public testing::WithParamInterface<Setting> {
     launcher_ = {"env", "UCX_NET_DEVICES=prefill,rxe_prefill:1"};
   }
 
+  // The fault lasts as long as what `strike` returns.
+  void ExpectBothSidesToGiveUp(auto strike, const char* cause) {
+    Child& prefill = StartPrefill(RoomForLongRequest(),
+                                  {.listen = prefill_address_, .silence_limit = kShortSilence});
+    Decode& decode = StartDecode(RoomForLongRequest(),
+                                 {.listen = decode_address_, .silence_limit = kShortSilence});
+    const Peer peer = *decode.agent.Connect(prefill.address());
+    const Request request{1, LongRequest()};
+    const Transfer receive = Begin(prefill, decode, peer, request);
+    {
+      const auto fault = strike();
+      ASSERT_THAT(End(receive), Is(Code::kDataLoss, cause));
+      decode.cache->Fill(0x33);
+      EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, cause));
+    }
+    Move(prefill, decode, peer, {2, 100});
+  }
+
   const Text prefill_address_{"10.78.0.1:0"};
   const Text decode_address_{"10.78.0.2:0"};
 };
 
 TEST_P(CutLink, Case13BothSidesGiveUpAndNothingLandsWhenItHeals) {
-  Child& prefill = StartPrefill(RoomForLongRequest(),
-                                {.listen = prefill_address_, .silence_limit = kShortSilence});
-  Decode& decode = StartDecode(RoomForLongRequest(),
-                               {.listen = decode_address_, .silence_limit = kShortSilence});
-  const Peer peer = *decode.agent.Connect(prefill.address());
-  const Request request{1, LongRequest()};
-  const Transfer receive = Begin(prefill, decode, peer, request);
-  {
-    const Cut cut(setting_);
-    ASSERT_THAT(End(receive), Is(Code::kDataLoss, "no sign of life"));
-    decode.cache->Fill(0x33);
-    EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "no sign of life"));
-  }
-  Move(prefill, decode, peer, {2, 100});
+  ExpectBothSidesToGiveUp([&] { return Cut(setting_); }, "no sign of life");
 }
 
 TEST_P(CutLink, Case1And13ACancelDoesNotWaitAndNothingLandsWhenItHeals) {
@@ -137,27 +142,21 @@ TEST_P(FirewalledLink, Case15ConnectingGoesOnUntilItHeals) {
 
 using RdmaWire = CutLink;
 
-// A device that loses its first address, of series 0, fails its next send, as a NIC's last retry
-// does.
-void SetHardwareAddresses(int series) {
-  Shell(absl::StrCat("ip link set prefill address 02:00:00:00:0", series, ":01"));
-  Shell(absl::StrCat("ip link set decode address 02:00:00:00:0", series, ":02"));
-}
+// A device that loses its hardware address fails its next send, as a NIC's last retry does.
+class LostAddresses {
+ public:
+  LostAddresses() { UseSeries(1); }
+  ~LostAddresses() { UseSeries(0); }
+
+ private:
+  static void UseSeries(int series) {
+    Shell(absl::StrCat("ip link set prefill address 02:00:00:00:0", series, ":01"));
+    Shell(absl::StrCat("ip link set decode address 02:00:00:00:0", series, ":02"));
+  }
+};
 
 TEST_P(RdmaWire, Case13SendsThatFailEndBothSidesAndTheNextLinkWorks) {
-  Child& prefill = StartPrefill(RoomForLongRequest(),
-                                {.listen = prefill_address_, .silence_limit = kShortSilence});
-  Decode& decode = StartDecode(RoomForLongRequest(),
-                               {.listen = decode_address_, .silence_limit = kShortSilence});
-  const Peer peer = *decode.agent.Connect(prefill.address());
-  const Request request{1, LongRequest()};
-  const Transfer receive = Begin(prefill, decode, peer, request);
-  SetHardwareAddresses(1);
-  EXPECT_THAT(End(receive), Is(Code::kDataLoss, "the connection failed"));
-  decode.cache->Fill(0x33);
-  EXPECT_THAT(prefill.Ask(AwaitEnd{request}), Is(Code::kDataLoss, "the connection failed"));
-  SetHardwareAddresses(0);
-  Move(prefill, decode, peer, {2, 100});
+  ExpectBothSidesToGiveUp([] { return LostAddresses(); }, "the connection failed");
 }
 
 TEST_P(RdmaWire, Case24ASenderThatListensEverywhereIsReachedWhereItAdvertises) {
