@@ -41,7 +41,11 @@ guest_test(
         "--warm_up=20",  # UCX allocates for each lane and device when a long read first uses it.
     ],
     binary = ":soak_test",
-    # A lane pins memory for its first keepalive, which must come during the warm-up.
-    env = SOFT_ROCE | {"UCX_KEEPALIVE_INTERVAL": "1s"},
+    # UCX pins a pool of buffers at its first use. These bring each first use into the warm-up.
+    env = SOFT_ROCE | {
+        "UCX_IB_TX_BUFS_GROW": "1024",  # The default, which holds all the reads of a burst.
+        "UCX_KEEPALIVE_INTERVAL": "1s",
+        "UCX_ZCOPY_THRESH": "256",  # Else only a rare, long control message is sent in place.
+    },
     tags = ["manual"],  # CI has no time left for it.
 )
