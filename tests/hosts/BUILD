@@ -75,6 +75,10 @@ guest_test(
 cc_binary(
     name = "links",
     testonly = True,
-    srcs = ["links_test.cc"],
+    srcs = [
+        "addresses_test.cc",
+        "links_test.cc",
+        "two_hosts.h",
+    ],
     deps = ["//tests/conformance:rig"],
 )
