@@ -108,6 +108,11 @@ cc_library(
 cc_library(
     name = "cuda_handles",
     hdrs = ["cuda_handles.h"],
+    visibility = [
+        "//cli:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools/checksums:__pkg__",
+    ],
     deps = [
         ":cuda_status",
         "//base:status_macros",

@@ -1,4 +1,4 @@
-// Measures what checksums cost on the staged path between host pools.
+// Measures what checksums cost on the staged path, between host pools or pools on a GPU.
 //
 // That is less than two runs of `kvhaul bench` differ by. So here receivers with and without them
 // take turns, from one sender into the same memory. A second one without shows what noise is left.
@@ -6,100 +6,87 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <iomanip>
 #include <iostream>
 #include <numeric>
 #include <random>
 
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
 #include "kvhaul/kvhaul.h"
+#include "tools/checksums/contents.h"
 
+ABSL_FLAG(bool, cuda, false, "Keep both pools on the GPU");
+ABSL_FLAG(uint16_t, pages, 64, "How many pages of 2 MiB a request has");
+
+namespace kvhaul::checksums {
 namespace {
-
-using kvhaul::Agent;
-using kvhaul::Checksums;
-using kvhaul::Pool;
-using kvhaul::Selection;
 
 constexpr int kRounds = 400;
 constexpr int kPageSize = 16;
-constexpr int kPagesInPool = 256;
-constexpr int kPagesInRequest = 64;
+constexpr int kRequestsInPool = 4;
 
-kvhaul::Layout Llama8b() {
-  kvhaul::Model model{.name = "llama-8b", .layers = 32};
+Layout Llama8b(int pages) {
+  Model model{.name = "llama-8b", .layers = 32};
   model.attention = {
       {.layers = std::vector<int>(model.layers), .heads = 8, .key_size = 128, .value_size = 128}};
   std::iota(model.attention[0].layers.begin(), model.attention[0].layers.end(), 0);
-  return *kvhaul::Layout::ForModel(model, {.page_size = kPageSize, .pages = kPagesInPool});
+  return *Layout::ForModel(model, {.page_size = kPageSize, .pages = pages});
 }
 
 struct Receiver {
   Receiver(Checksums checksums, const Agent& sender, const Pool& memory)
-      : agent(*Agent::Create({.path = kvhaul::Path::kStaged, .checksums = checksums})),
+      : agent(*Agent::Create({.path = Path::kStaged, .checksums = checksums})),
         pool(*agent.Register(memory.layout(), memory.kv_buffers())),
         peer(*agent.Connect(sender.address())) {}
 
   Agent agent;
   Pool pool;
-  kvhaul::Peer peer;
+  Peer peer;
   std::vector<double> seconds;
 };
 
 class Contest {
  public:
-  Contest() {
-    const kvhaul::Buffers buffers = source_.kv_buffers();
-    for (size_t i = 0; i < buffers.data_ptrs.size(); ++i) {
-      std::generate_n(static_cast<uint64_t*>(buffers.data_ptrs[i]), buffers.lengths[i] / 8,
-                      std::ref(random_));
+  Contest(Memory memory, int pages)
+      : pages_(pages),
+        source_(*sender_.Allocate(Llama8b(kRequestsInPool * pages), memory)),
+        destination_(*Pool::Allocate(source_.layout(), memory)) {
+    Fill(source_, random_);
+    if (SameBytes(source_, Shuffled(), destination_, Shuffled())) {
+      Die({Code::kInternal, "the check passes pages that were never sent"});
     }
   }
 
   Receiver Enter(Checksums checksums) const { return {checksums, sender_, destination_}; }
 
-  kvhaul::TransferStats Move(Receiver& receiver) {
+  TransferStats Move(Receiver& receiver) {
     const Selection from = Shuffled();
     const Selection to = Shuffled();
     const std::string key = std::to_string(moved_++);
-    const kvhaul::Transfer send = *sender_.Send(key, source_, from);
-    const kvhaul::Transfer receive = *receiver.agent.Receive(receiver.peer, key, receiver.pool, to);
-    for (const kvhaul::Status& status : {receive.Wait(), send.Wait()}) {
-      if (!status.ok()) kvhaul::Die(status);
+    const Transfer send = *sender_.Send(key, source_, from);
+    const Transfer receive = *receiver.agent.Receive(receiver.peer, key, receiver.pool, to);
+    for (const Status& status : {receive.Wait(), send.Wait()}) {
+      if (!status.ok()) Die(status);
     }
-    if (!SameBytes(from, to)) kvhaul::Die({kvhaul::Code::kDataLoss, "wrong bytes arrived"});
+    if (!SameBytes(source_, from, destination_, to)) Die({Code::kDataLoss, "wrong bytes arrived"});
     return receive.stats();
   }
 
  private:
   Selection Shuffled() {
-    std::vector<int32_t> pages(kPagesInPool);
+    std::vector<int32_t> pages(size_t{kRequestsInPool} * pages_);
     std::iota(pages.begin(), pages.end(), 0);
     std::ranges::shuffle(pages, random_);
-    pages.resize(kPagesInRequest);
-    return {.tokens = kPagesInRequest * kPageSize, .pages = std::move(pages)};
+    pages.resize(pages_);
+    return {.tokens = int64_t{pages_} * kPageSize, .pages = std::move(pages)};
   }
 
-  bool SameBytes(const Selection& from, const Selection& to) const {
-    const kvhaul::Buffers sent = source_.kv_buffers();
-    const kvhaul::Buffers received = destination_.kv_buffers();
-    for (size_t i = 0; i < sent.data_ptrs.size(); ++i) {
-      const size_t bytes = sent.item_sizes[i];
-      for (int page = 0; page < kPagesInRequest; ++page) {
-        if (std::memcmp(static_cast<char*>(sent.data_ptrs[i]) + from.pages[page] * bytes,
-                        static_cast<char*>(received.data_ptrs[i]) + to.pages[page] * bytes,
-                        bytes) != 0) {
-          return false;
-        }
-      }
-    }
-    return true;
-  }
-
+  int pages_;
   std::mt19937_64 random_{1};
-  Agent sender_ = *Agent::Create({.path = kvhaul::Path::kStaged});
-  Pool source_ = *sender_.Allocate(Llama8b(), kvhaul::Memory::kHost);
-  Pool destination_ = *Pool::Allocate(Llama8b(), kvhaul::Memory::kHost);
+  Agent sender_ = *Agent::Create({.path = Path::kStaged});
+  Pool source_;
+  Pool destination_;
   int moved_ = 0;
 };
 
@@ -114,13 +101,10 @@ void Report(const char* name, const Receiver& receiver, const Receiver& baseline
             << percents[kRounds / 2 - margin] << " to " << percents[kRounds / 2 + margin] << ")\n";
 }
 
-}  // namespace
-
-int main() {
-  Contest contest;
+void Hold(Contest& contest) {
   std::array receivers = {contest.Enter(Checksums::kNever), contest.Enter(Checksums::kStaged),
                           contest.Enter(Checksums::kNever)};
-  kvhaul::TransferStats stats;
+  TransferStats stats;
   for (int i = 0; i < 8; ++i) stats = contest.Move(receivers[i % receivers.size()]);  // Warms up.
 
   std::array order = {0, 1, 2};
@@ -137,4 +121,15 @@ int main() {
             << " GB/s without checksums\n";
   Report("With checksums, requests", summed, baseline);
   Report("Without, a second receiver's", control, baseline);
+}
+
+}  // namespace
+}  // namespace kvhaul::checksums
+
+int main(int argc, char** argv) {
+  absl::ParseCommandLine(argc, argv);
+  using enum kvhaul::Memory;
+  kvhaul::checksums::Contest contest(absl::GetFlag(FLAGS_cuda) ? kDevice : kHost,
+                                     absl::GetFlag(FLAGS_pages));
+  kvhaul::checksums::Hold(contest);
 }
