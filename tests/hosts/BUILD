@@ -9,7 +9,10 @@ exports_files(
         "run_on_two_hosts.sh",
         "skip.sh",
     ],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/bundle:__pkg__",
+    ],
 )
 
 cc_binary(
@@ -80,5 +83,6 @@ cc_binary(
         "links_test.cc",
         "two_hosts.h",
     ],
+    visibility = ["//tools/bundle:__pkg__"],
     deps = ["//tests/conformance:rig"],
 )

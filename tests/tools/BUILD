@@ -11,3 +11,10 @@ sh_test(
     srcs = ["bundle_test.sh"],
     data = ["//tools/bundle"],
 )
+
+sh_test(
+    name = "bundle_hosts_test",
+    size = "small",
+    srcs = ["bundle_hosts_test.sh"],
+    data = ["//tools/bundle"],
+)

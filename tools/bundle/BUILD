@@ -3,10 +3,17 @@ load(":bundle.bzl", "bundle")
 bundle(
     name = "bundle",
     command = "//:kvhaul",
-    examples = [
+    data = [
+        "//tests/hosts:on_host.sh",
+        "//tests/hosts:run_on_two_hosts.sh",
+        "//tests/hosts:skip.sh",
+    ],
+    programs = [
         "//examples:hello_transfer",
         "//examples:custom_layout",
         "//examples:offload",
+        "//tests/hosts:links",
+        "//tools/checksums",
     ],
     tests = [
         "//tests/cli:cli_test",

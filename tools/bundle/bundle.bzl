@@ -2,26 +2,26 @@
 
 load("@conda//:prefix.bzl", "PREFIX")
 
-def bundle(name, command, tests, examples = [], data = [], **kwargs):
+def bundle(name, command, tests, programs = [], data = [], **kwargs):
     """Makes kvhaul-bundle.tar.gz. All but the command keep their paths from the workspace.
 
     Args:
       name: The target's name.
       command: The binary that becomes bin/kvhaul.
       tests: The test binaries that the bundle's run-tests script runs.
-      examples: Further binaries.
+      programs: Further binaries.
       data: Files that the tests open by their paths from the workspace's root.
       **kwargs: Passed to genrule.
     """
     entries = ["program $(execpath %s) bin/kvhaul" % command]
-    for kind, labels in {"test": tests, "program": examples}.items():
+    for kind, labels in {"test": tests, "program": programs}.items():
         entries += ["%s $(execpath %s) $(rootpath %s)" % (kind, label, label) for label in labels]
     entries += ["file $(execpath %s) $(rootpath %s)" % (label, label) for label in data]
     entries.append("file $(execpath //tools/bundle:run-tests) run-tests")
     native.genrule(
         name = name,
         testonly = True,
-        srcs = [command, "//tools/bundle:run-tests"] + tests + examples + data,
+        srcs = [command, "//tools/bundle:run-tests"] + tests + programs + data,
         outs = ["kvhaul-bundle.tar.gz"],
         cmd = "$(execpath //tools/bundle:pack.sh) '%s' $@ %s" % (PREFIX, " ".join(entries)),
         tools = ["//tools/bundle:pack.sh"],
