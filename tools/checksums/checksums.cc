@@ -9,12 +9,13 @@
 #include <iomanip>
 #include <iostream>
 #include <numeric>
-#include <random>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "kvhaul/kvhaul.h"
 #include "tools/checksums/contents.h"
+#include "tools/checksums/sender.h"
+#include "tools/checksums/workload.h"
 
 ABSL_FLAG(bool, cuda, false, "Keep both pools on the GPU");
 ABSL_FLAG(uint16_t, pages, 64, "How many pages of 2 MiB a request has");
@@ -23,22 +24,12 @@ namespace kvhaul::checksums {
 namespace {
 
 constexpr int kRounds = 400;
-constexpr int kPageSize = 16;
-constexpr int kRequestsInPool = 4;
-
-Layout Llama8b(int pages) {
-  Model model{.name = "llama-8b", .layers = 32};
-  model.attention = {
-      {.layers = std::vector<int>(model.layers), .heads = 8, .key_size = 128, .value_size = 128}};
-  std::iota(model.attention[0].layers.begin(), model.attention[0].layers.end(), 0);
-  return *Layout::ForModel(model, {.page_size = kPageSize, .pages = pages});
-}
 
 struct Receiver {
-  Receiver(Checksums checksums, const Agent& sender, const Pool& memory)
+  Receiver(Checksums checksums, const std::string& sender, const Pool& memory)
       : agent(*Agent::Create({.path = Path::kStaged, .checksums = checksums})),
         pool(*agent.Register(memory.layout(), memory.kv_buffers())),
-        peer(*agent.Connect(sender.address())) {}
+        peer(*agent.Connect(sender)) {}
 
   Agent agent;
   Pool pool;
@@ -48,46 +39,32 @@ struct Receiver {
 
 class Contest {
  public:
-  Contest(Memory memory, int pages)
-      : pages_(pages),
-        source_(*sender_.Allocate(Llama8b(kRequestsInPool * pages), memory)),
-        destination_(*Pool::Allocate(source_.layout(), memory)) {
-    Fill(source_, random_);
-    if (SameBytes(source_, Shuffled(), destination_, Shuffled())) {
-      Die({Code::kInternal, "the check passes pages that were never sent"});
-    }
+  explicit Contest(const Workload& workload) : workload_(workload) {
+    Fill(like_source_);
+    if (HasArrived(Workload(workload).Next()))
+      Die({Code::kInternal, "unsent pages pass the check"});
   }
 
   Receiver Enter(Checksums checksums) const { return {checksums, sender_, destination_}; }
 
   TransferStats Move(Receiver& receiver) {
-    const Selection from = Shuffled();
-    const Selection to = Shuffled();
-    const std::string key = std::to_string(moved_++);
-    const Transfer send = *sender_.Send(key, source_, from);
-    const Transfer receive = *receiver.agent.Receive(receiver.peer, key, receiver.pool, to);
-    for (const Status& status : {receive.Wait(), send.Wait()}) {
-      if (!status.ok()) Die(status);
-    }
-    if (!SameBytes(source_, from, destination_, to)) Die({Code::kDataLoss, "wrong bytes arrived"});
+    const Request request = workload_.Next();
+    const Transfer receive =
+        *receiver.agent.Receive(receiver.peer, request.key, receiver.pool, request.to);
+    if (const Status status = receive.Wait(); !status.ok()) Die(status);
+    if (!HasArrived(request)) Die({Code::kDataLoss, "wrong bytes arrived"});
     return receive.stats();
   }
 
  private:
-  Selection Shuffled() {
-    std::vector<int32_t> pages(size_t{kRequestsInPool} * pages_);
-    std::iota(pages.begin(), pages.end(), 0);
-    std::ranges::shuffle(pages, random_);
-    pages.resize(pages_);
-    return {.tokens = int64_t{pages_} * kPageSize, .pages = std::move(pages)};
+  bool HasArrived(const Request& request) const {
+    return SameBytes(like_source_, request.from, destination_, request.to);
   }
 
-  int pages_;
-  std::mt19937_64 random_{1};
-  Agent sender_ = *Agent::Create({.path = Path::kStaged});
-  Pool source_;
-  Pool destination_;
-  int moved_ = 0;
+  Workload workload_;
+  std::string sender_ = StartSender(workload_);
+  Pool like_source_ = *Pool::Allocate(workload_.layout(), workload_.memory());
+  Pool destination_ = *Pool::Allocate(workload_.layout(), workload_.memory());
 };
 
 // The median over the rounds, and the two ranks that bound it with 95% confidence.
@@ -101,7 +78,8 @@ void Report(const char* name, const Receiver& receiver, const Receiver& baseline
             << percents[kRounds / 2 - margin] << " to " << percents[kRounds / 2 + margin] << ")\n";
 }
 
-void Hold(Contest& contest) {
+void Hold(const Workload& workload) {
+  Contest contest(workload);
   std::array receivers = {contest.Enter(Checksums::kNever), contest.Enter(Checksums::kStaged),
                           contest.Enter(Checksums::kNever)};
   TransferStats stats;
@@ -129,7 +107,6 @@ void Hold(Contest& contest) {
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   using enum kvhaul::Memory;
-  kvhaul::checksums::Contest contest(absl::GetFlag(FLAGS_cuda) ? kDevice : kHost,
-                                     absl::GetFlag(FLAGS_pages));
-  kvhaul::checksums::Hold(contest);
+  kvhaul::checksums::Hold(
+      {absl::GetFlag(FLAGS_cuda) ? kDevice : kHost, absl::GetFlag(FLAGS_pages)});
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <random>
 #include <span>
 #include <vector>
 
@@ -43,7 +44,8 @@ bool SameOnGpu(std::span<PagePair> pairs) {
 
 }  // namespace
 
-void Fill(const Pool& pool, std::mt19937_64& random) {
+void Fill(const Pool& pool) {
+  std::mt19937_64 random(1);
   const Buffers& buffers = pool.kv_buffers();
   for (size_t i = 0; i < buffers.data_ptrs.size(); ++i) {
     std::vector<uint64_t> words(buffers.lengths[i] / sizeof(uint64_t));

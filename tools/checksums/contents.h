@@ -3,13 +3,12 @@
 #ifndef KVHAUL_TOOLS_CHECKSUMS_CONTENTS_H_
 #define KVHAUL_TOOLS_CHECKSUMS_CONTENTS_H_
 
-#include <random>
-
 #include "kvhaul/pool.h"
 
 namespace kvhaul::checksums {
 
-void Fill(const Pool& pool, std::mt19937_64& random);
+// With random bytes, which are the same each time.
+void Fill(const Pool& pool);
 
 // The pools are alike. On the GPU it compares in place: to download every request, as `kvhaul
 // bench` does, would take far longer than to move it.
