@@ -16,6 +16,8 @@ cc_library(
         "sizes.h",
         "validate.h",
     ],
+    # At -O2, GCC does not vectorise a loop of unknown length, such as the check of a page table.
+    copts = ["-O3"],
     deps = [
         "//engine:limits",
         "//engine:status",

@@ -22,8 +22,13 @@ int64_t IdCount(const Group& group, const Placement& placement) {
 absl::Status CheckIds(const Group& group, const Placement& placement,
                       std::span<const int32_t> ids) {
   const int64_t count = IdCount(group, placement);
-  const auto bad = std::ranges::find_if(ids, [&](int32_t id) { return id < 0 || id >= count; });
-  if (bad == ids.end()) return absl::OkStatus();
+  const uint32_t limit = std::min<int64_t>(count, int64_t{INT32_MAX} + 1);
+  const auto is_outside = [limit](uint32_t id) { return id >= limit; };
+  // Unlike a search, this loop has no early exit, so it is vectorised.
+  uint32_t outside = 0;
+  for (const int32_t id : ids) outside += is_outside(id);
+  if (outside == 0) return absl::OkStatus();
+  const auto bad = std::ranges::find_if(ids, is_outside);
   const std::string_view name = IdName(group, placement);
   return Invalid(name, " id ", *bad, " at index ",
                  placement.Entries(group).begin + (bad - ids.begin()),
@@ -79,10 +84,11 @@ absl::StatusOr<Placement> WithTables(Placement placement, const Layout& layout,
 
 }  // namespace
 
-// Runs on the request path, so its bitmap is kept between calls and cleared only where it was set.
+// Runs on the request path, so its bitmap is kept between calls, and cleared the cheaper way.
 std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count) {
   thread_local std::vector<uint64_t> seen;
-  seen.resize(std::max<size_t>(seen.size(), count / 64 + 1));
+  const size_t word_count = count / 64 + 1;
+  seen.resize(std::max(seen.size(), word_count));
   uint64_t* const words = seen.data();
   std::optional<int32_t> repeat;
   for (const uint32_t id : ids) {
@@ -90,7 +96,11 @@ std::optional<int32_t> FindRepeat(std::span<const int32_t> ids, int64_t count) {
     if ((words[id / 64] & bit) != 0) repeat = id;
     words[id / 64] |= bit;
   }
-  for (const uint32_t id : ids) words[id / 64] = 0;
+  if (word_count <= ids.size()) {
+    std::fill_n(words, word_count, 0);
+  } else {
+    for (const uint32_t id : ids) words[id / 64] = 0;
+  }
   return repeat;
 }
 

@@ -100,5 +100,29 @@ TEST(Refusals, OfSelections) {
               Invalid(R"(a prefix of 6 ends inside a slot of group "full")"));
 }
 
+TEST(Refusals, OfABadIdAnywhereInALongTable) {
+  constexpr int kPages = 67;
+  const Layout layout = *Layout::ForModel(Gqa(), {.page_size = 1, .pages = kPages});
+  for (const int32_t bad : {kPages, -1, INT32_MAX, INT32_MIN}) {
+    for (int index = 0; index < kPages; ++index) {
+      Selection selection{.tokens = kPages, .pages = std::vector<int32_t>(kPages, kPages - 1)};
+      selection.pages[index] = bad;
+      EXPECT_THAT(engine::ToPublic(engine::Place(layout, selection, Role::kSource).status()),
+                  Invalid(absl::StrCat("page id ", bad, " at index ", index, " is out of range")));
+    }
+  }
+}
+
+TEST(Refusals, OfARepeatOweNothingToEarlierTables) {
+  for (const int32_t count : {65, 128, 1'000'000}) {
+    const std::vector<int32_t> distinct = {0, 1, 2, count - 1};
+    const std::vector<int32_t> repeating = {count - 1, 1, 2, count - 1};
+    for (int round = 0; round < 2; ++round) {
+      EXPECT_EQ(engine::FindRepeat(distinct, count), std::nullopt);
+      EXPECT_EQ(engine::FindRepeat(repeating, count), count - 1);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kvhaul::testing
