@@ -74,8 +74,9 @@ TEST(Refusals, OfHandBuiltLayouts) {
               Invalid(R"(layer 1 of "key" and layer 2 of "value" both start at offset 0)"));
 }
 
-Status Placed(const Model& model, const Selection& selection, Role role = Role::kDestination) {
-  const Layout layout = *Layout::ForModel(model, {.page_size = 4, .pages = 8});
+Status Placed(const Model& model, const Selection& selection, Role role = Role::kDestination,
+              const LayoutOptions& options = {.page_size = 4, .pages = 8}) {
+  const Layout layout = *Layout::ForModel(model, options);
   return engine::ToPublic(engine::Place(layout, selection, role).status());
 }
 
@@ -102,12 +103,11 @@ TEST(Refusals, OfSelections) {
 
 TEST(Refusals, OfABadIdAnywhereInALongTable) {
   constexpr int kPages = 67;
-  const Layout layout = *Layout::ForModel(Gqa(), {.page_size = 1, .pages = kPages});
   for (const int32_t bad : {kPages, -1, INT32_MAX, INT32_MIN}) {
     for (int index = 0; index < kPages; ++index) {
       Selection selection{.tokens = kPages, .pages = std::vector<int32_t>(kPages, kPages - 1)};
       selection.pages[index] = bad;
-      EXPECT_THAT(engine::ToPublic(engine::Place(layout, selection, Role::kSource).status()),
+      EXPECT_THAT(Placed(Gqa(), selection, Role::kSource, {.page_size = 1, .pages = kPages}),
                   Invalid(absl::StrCat("page id ", bad, " at index ", index, " is out of range")));
     }
   }
