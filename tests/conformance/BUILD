@@ -8,6 +8,7 @@ cc_test(
     size = "large",
     srcs = [
         "aborts_test.cc",
+        "addressing_test.cc",
         "conformance_test.cc",
         "damage_test.cc",
         "load_test.cc",
@@ -41,12 +42,14 @@ cc_library(
     name = "rig",
     srcs = [
         "child.cc",
+        "huge_pool.cc",
         "ipc_mappings.cc",
         "main.cc",
         "rig.cc",
     ],
     hdrs = [
         "child.h",
+        "huge_pool.h",
         "ipc_mappings.h",
         "rig.h",
     ],

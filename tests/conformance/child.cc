@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "tests/conformance/damage.h"
+#include "tests/conformance/huge_pool.h"
 #include "tests/support/held_stream.h"
 #include "tests/support/outcomes.h"
 
@@ -33,6 +34,7 @@ class Rank {
     transfers_.clear();
     peer_.reset();
     cache_.reset();
+    huge_.reset();
     return {};
   }
 
@@ -86,6 +88,12 @@ class Rank {
     if (command.after_held_stream) options.after = stream_->get();
     return Keep(request,
                 agent_->Send(request.key(), cache_->pool(), cache_->Select(request), options));
+  }
+
+  Status operator()(const OfferFromHugePool& command) {
+    huge_ = HugePool::WithRequest(*agent_, command.backing);
+    return Keep(command.request,
+                agent_->Send(command.request.key(), huge_->pool(), huge_->selection()));
   }
 
   Status operator()(const OfferByLayer& command) {
@@ -170,6 +178,7 @@ class Rank {
 
   std::optional<Agent> agent_;
   std::optional<Cache> cache_;
+  std::optional<HugePool> huge_;
   std::optional<Peer> peer_;
   std::optional<Publisher> publisher_;
   std::optional<HeldStream> stream_;

@@ -18,8 +18,8 @@ namespace kvhaul::test {
 // Beyond any test's patience, so that a test that passes has not waited for it.
 inline constexpr std::chrono::milliseconds kForEver = std::chrono::minutes(5);
 
-// A pool of TinyHybrid.
 struct Shape {
+  bool odd_rows = false;  // In place of TinyHybrid.
   int tp = 1;
   int page_size = 16;
   Text format{"layer-first"};
@@ -27,12 +27,13 @@ struct Shape {
   int requests = 8;
 
   Layout OfRank(int rank) const {
-    return *Layout::ForModel(TinyHybrid(), {.tp = tp,
-                                            .rank = rank,
-                                            .page_size = page_size,
-                                            .pages = tokens / page_size + requests,
-                                            .state_slots = requests,
-                                            .format = format.str()});
+    return *Layout::ForModel(odd_rows ? OddRows() : TinyHybrid(),
+                             {.tp = tp,
+                              .rank = rank,
+                              .page_size = page_size,
+                              .pages = tokens / page_size + requests,
+                              .state_slots = requests,
+                              .format = format.str()});
   }
 };
 
@@ -93,6 +94,11 @@ struct Offer {
   bool after_held_stream = false;
   std::chrono::milliseconds timeout = kForEver;
 };
+// The request of a new HugePool, under this key.
+struct OfferFromHugePool {
+  Request request;
+  Backing backing = Backing::kHost;
+};
 // A streamed send, and a pass over all of it.
 struct OfferByLayer {
   Request request;
@@ -141,9 +147,9 @@ struct MeasureUsage {};
 
 using Command =
     std::variant<StopAgent, StartAgent, Register, Unregister, Compute, Store, StoreOnHeldStream,
-                 ReleaseStream, Fill, Check, Offer, OfferByLayer, Publish, Attach, Reject, Connect,
-                 Take, AwaitFirstRow, AwaitContents, Cancel, AwaitEnd, CancelAndOverwrite,
-                 DamageFirstRow, DamageNextChunk, MeasureUsage>;
+                 ReleaseStream, Fill, Check, Offer, OfferFromHugePool, OfferByLayer, Publish,
+                 Attach, Reject, Connect, Take, AwaitFirstRow, AwaitContents, Cancel, AwaitEnd,
+                 CancelAndOverwrite, DamageFirstRow, DamageNextChunk, MeasureUsage>;
 
 struct Answer {
   Code code = Code::kOk;

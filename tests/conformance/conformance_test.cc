@@ -46,26 +46,6 @@ TEST_P(Conformance, Case8SplitsOneRankIntoTwo) {
   prefill.Do(AwaitEnd{request});
 }
 
-TEST_P(Conformance, Case9And10MovesExactlyTheSelectedRowsAtUnalignedBases) {
-  // Host memory of the caller's cannot be mapped.
-  const auto own = [](Backing backing) {
-    return backing == Backing::kDevice ? Backing::kOwnDevice : Backing::kOwnHost;
-  };
-  if (setting_.path != Path::kMapped || setting_.from != Backing::kHost) {
-    setting_.from = own(setting_.from);
-  }
-  setting_.to = own(setting_.to);
-  Child& prefill = StartPrefill({});
-  Decode& decode = StartDecode({.page_size = 7});
-  const Peer peer = *decode.agent.Connect(prefill.address());
-  for (const Request& request : {Request{1, 96, 37}, Request{2, 50, 50}, Request{3, 1}}) {
-    const Request whole{request.id, request.tokens};
-    prefill.Do(Compute{whole}, Store{}, Offer{whole});
-    ASSERT_NO_FATAL_FAILURE(Finish(decode, decode.Receive(peer, request), request));
-    EXPECT_TRUE(decode.cache->IsAsExpected()) << request.key();
-  }
-}
-
 TEST_P(Conformance, EndsRequestsInTheOrderThatTheyBecomeReady) {
   Child& prefill = StartPrefill({});
   Decode& decode = StartDecode({});

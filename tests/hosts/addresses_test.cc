@@ -152,10 +152,16 @@ INSTANTIATE_TEST_SUITE_P(Cuda, Ipv6, testing::ValuesIn(CudaSettings()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, NcclOnIpv4, testing::Values(Named("Nccl", CudaSettings())),
                          testing::PrintToStringParamName());
-// UCX keeps to TCP there, so nothing is staged over shared memory.
+// UCX keeps to TCP there, so nothing is staged over shared memory or CUDA IPC. NCCL would dial the
+// private address, and fail as in NcclOnIpv4.
 INSTANTIATE_TEST_SUITE_P(Host, Container,
                          testing::Values(Named("MappedShm", HostSettings()),
                                          Named("StagedTcp", HostSettings())),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, Container,
+                         testing::Values(Named("MappedIpc", CudaSettings()),
+                                         Named("MappedFromHost", CudaSettings()),
+                                         Named("StagedTcp", CudaSettings())),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -136,6 +136,8 @@ INSTANTIATE_TEST_SUITE_P(Host, FirewalledLink, testing::ValuesIn(HostSettings())
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Cuda, CutLink, testing::ValuesIn(CudaSettings()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Cuda, FirewalledLink, testing::ValuesIn(CudaSettings()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Rdma, CutLink, testing::ValuesIn(RdmaSettings()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Rdma, RdmaWire, testing::ValuesIn(RdmaSettings()),

@@ -72,6 +72,19 @@ Model TinyHybrid() {
                          .columns = 32}}};
 }
 
+Model OddRows() {
+  Model model{.name = "odd-rows", .dtype = DType::kUint8};
+  for (const int bytes : {1, 6, 92, 132, 576, 656}) {
+    model.attention.push_back(
+        {.name = std::to_string(bytes), .layers = {model.layers++}, .latent_size = bytes});
+  }
+  return model;
+}
+
+Model OneBuffer() {
+  return {.name = "one-buffer", .layers = 1, .attention = {{.layers = {0}, .latent_size = 2048}}};
+}
+
 Buffers ShapeOfBuffers(const Layout& layout, bool state) {
   Buffers buffers;
   for (const Group& group : layout.groups) {

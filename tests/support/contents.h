@@ -11,6 +11,10 @@ namespace kvhaul::test {
 
 // Four layers, with attention in the odd ones: 2 KiB for a token, and 17.5 KiB of state.
 Model TinyHybrid();
+// A layer for each of the rows of 1, 6, 92, 132, 576 and 656 bytes.
+Model OddRows();
+// One layer with rows of 4 KiB, so that a whole pool is one buffer.
+Model OneBuffer();
 
 // The shortest KV or state buffers that hold a layout. Their pointers are null.
 Buffers ShapeOfBuffers(const Layout& layout, bool state);

@@ -30,13 +30,8 @@ class Addressing : public testing::TestWithParam<Path> {
 };
 
 TEST_P(Addressing, OddRowsAtUnalignedBases) {
-  Model model{.name = "rows", .dtype = DType::kUint8};
-  for (const int bytes : {1, 6, 92, 132, 576, 656}) {
-    model.attention.push_back(
-        {.name = std::to_string(bytes), .layers = {model.layers++}, .latent_size = bytes});
-  }
-  Instance from({model, {}, agent_, Backing::kOwnHost});
-  Instance to({model, {.page_size = 7}, agent_, Backing::kOwnHost});
+  Instance from({OddRows(), {}, agent_, Backing::kOwnHost});
+  Instance to({OddRows(), {.page_size = 7}, agent_, Backing::kOwnHost});
   // A forced direct path stages the shortest runs.
   const Path other = GetParam() == Path::kDirect ? Path::kStaged : GetParam();
   EXPECT_THAT(Move(from, to, {1, 100}).front().stats().paths,
@@ -60,8 +55,7 @@ class HugePool {
     for (const int32_t id : selection.pages)
       Replace(id * kPageBytes, kPageBytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
-    const Model model{.layers = 1, .attention = {{.layers = {0}, .latent_size = 2048}}};
-    const Layout layout = *Layout::ForModel(model, {.pages = 5 * kPagesInGiB});
+    const Layout layout = *Layout::ForModel(OneBuffer(), {.pages = 5 * kPagesInGiB});
     pool_ = *agent.Register(layout, {{base_}, {kBytes}, {kPageBytes}});
   }
 
