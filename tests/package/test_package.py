@@ -157,3 +157,10 @@ def test_nothing_is_loaded_from_the_build(prefix):
     run(prefix / "bin/kvhaul", "doctor", env=environment)
     log = "".join(path.read_text() for path in prefix.glob("loaded.*"))
     assert "libucs-kvhaul" in log and str(ROOT) not in log
+
+
+def test_no_settings_are_looked_for_in_the_build(prefix):
+    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
+        libraries = {path.name: path.read_bytes() for path in root.glob("lib/kvhaul/**/*.so*")}
+        assert {"libucs-kvhaul.so.0", "libcrypto-kvhaul.so.3"} <= libraries.keys()
+        assert not [name for name, code in libraries.items() if b"/.tools/build" in code]

@@ -24,6 +24,6 @@ def bundle(name, command, tests, programs = [], data = [], **kwargs):
         srcs = [command, "//tools/bundle:run-tests"] + tests + programs + data,
         outs = ["kvhaul-bundle.tar.gz"],
         cmd = "$(execpath //tools/bundle:pack.sh) '%s' $@ %s" % (PREFIX, " ".join(entries)),
-        tools = ["//tools/bundle:pack.sh"],
+        tools = ["//tools/bundle:pack.sh", "//tools/package:forget_prefix.py"],
         **kwargs
     )

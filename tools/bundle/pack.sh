@@ -45,6 +45,7 @@ ldd "${binaries[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}' | while rea
   [[ $path == "$prefix"/* && ! $name =~ $left_out ]] || continue
   [[ -e $root/lib/$name || -e $root/lib/ucx/$name ]] || add_stripped "$path" "lib/$name"
 done
+"$prefix/bin/python" tools/package/forget_prefix.py "$prefix" "$root"/lib/{,ucx/}*.so*
 
 tar --create --gzip --file="$archive" --directory="$work" --sort=name --mtime=@0 --owner=0 \
   --group=0 --numeric-owner "${root##*/}"

@@ -4,9 +4,13 @@ load("//tools/bazel:shared_library.bzl", "shared_library")
 package(default_visibility = [
     "//:__pkg__",
     "//python:__pkg__",
+    "//tools/bundle:__pkg__",
 ])
 
-exports_files(["pack.sh"])
+exports_files([
+    "forget_prefix.py",
+    "pack.sh",
+])
 
 filegroup(
     name = "metadata",

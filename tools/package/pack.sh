@@ -48,6 +48,7 @@ for binary in "${binaries[@]}"; do
   "$prefix/bin/patchelf" --force-rpath --set-rpath \
     "\$ORIGIN/$(realpath --relative-to="${binary%/*}" "$private")" "$binary"
 done
+"$prefix/bin/python" tools/package/forget_prefix.py "$prefix" "$private"/{,ucx/}*.so*
 cat tools/package/ucx.conf "$prefix/etc/ucx/ucx.conf" |
   install -D -m 644 /dev/stdin "$root/lib/kvhaul/etc/ucx/ucx.conf"
 
