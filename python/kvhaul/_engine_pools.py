@@ -101,15 +101,15 @@ def _over_regions(regions: tuple[_Region, ...], rows: Rows, layers: range) -> Po
 
 
 def over_tables(
-    tables: Sequence[torch.Tensor], rows: Rows, layers: int, indices: torch.Tensor
+    tables: Sequence[torch.Tensor], rows: Rows, layers: int, *indices: torch.Tensor
 ) -> Pool:
     """Over a buffer for each layer, from a table of addresses for keys, and one for values."""
     rows.check(range(1))
     # Nothing says how long the buffers are.
-    if indices.is_cuda:
+    if any(ids.is_cuda for ids in indices):
         slots = min(_MOST_SLOTS, _MOST_BYTES // (len(tables) * max(layers, 1) * rows.item_size))
     else:
-        slots = int(indices.max().clamp(min=0)) + 1 if indices.numel() else 1
+        slots = max([0, *(int(ids.max()) for ids in indices if ids.numel())]) + 1
     for table in tables:
         if table.dtype not in (torch.uint64, torch.int64) or not 0 < layers <= table.numel():
             raise invalid(f"a table of layers must have {layers} addresses, as uint64")
@@ -117,6 +117,24 @@ def over_tables(
     # Addresses on the host are read here, and may have changed by the next call.
     wrap = _over_tables if tables[0].is_cuda else _over_tables.__wrapped__
     return wrap(held, rows, layers, slots)
+
+
+def over_two_tables(
+    sides: tuple[Sequence[torch.Tensor], Sequence[torch.Tensor]],
+    rows: Rows,
+    layers: int,
+    *indices: torch.Tensor,
+) -> list[Pool]:
+    """One cache on both sides is one pool, or the copy would not look for slots that overlap."""
+    if all(map(_is_same_table, *sides)):
+        return [over_tables(sides[0], rows, layers, *indices)] * 2
+    return [over_tables(side, rows, layers, ids) for side, ids in zip(sides, indices, strict=True)]
+
+
+def _is_same_table(one: torch.Tensor, other: torch.Tensor) -> bool:
+    if one.is_cuda or other.is_cuda:
+        return _region(one) == _region(other)
+    return one.tolist() == other.tolist()
 
 
 @dataclasses.dataclass(frozen=True)

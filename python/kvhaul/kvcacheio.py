@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from kvhaul._engine_pools import Rows, over_lists, over_tables, over_tensors
+from kvhaul._engine_pools import Rows, over_lists, over_tables, over_tensors, over_two_tables
 from kvhaul._errors import invalid
 from kvhaul._native import CopyMethod, Pool, copy
 
@@ -126,8 +126,8 @@ def transfer_kv_all_layer(
     num_warps_per_block: int = 32,
 ) -> None:
     rows = Rows(item_size, item_size)
-    source = over_tables([src_k_layers, src_v_layers], rows, num_layers, src_indices)
-    destination = over_tables([dst_k_layers, dst_v_layers], rows, num_layers, dst_indices)
+    sides = [src_k_layers, src_v_layers], [dst_k_layers, dst_v_layers]
+    source, destination = over_two_tables(sides, rows, num_layers, src_indices, dst_indices)
     _launch(source, src_indices, destination, dst_indices, block_quota, num_warps_per_block)
 
 
@@ -212,8 +212,9 @@ def transfer_kv_all_layer_mla(
     block_quota: int = 2,
     num_warps_per_block: int = 32,
 ) -> None:
-    source = over_tables([src_layers], Rows(item_size, item_size), num_layers, src_indices)
-    destination = over_tables([dst_layers], Rows(item_size, item_size), num_layers, dst_indices)
+    rows = Rows(item_size, item_size)
+    sides = [src_layers], [dst_layers]
+    source, destination = over_two_tables(sides, rows, num_layers, src_indices, dst_indices)
     _launch(source, src_indices, destination, dst_indices, block_quota, num_warps_per_block)
 
 

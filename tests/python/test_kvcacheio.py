@@ -104,6 +104,26 @@ def test_an_operation_moves_its_rows_and_no_others(name, device):
 
 
 @pytest.mark.parametrize("indices_on_host", [True, False])
+@pytest.mark.parametrize("name", ["per_layer", "per_layer_mla", "all_layer", "all_layer_mla"])
+def test_slots_may_overlap_within_one_cache(name, device, indices_on_host):
+    form = OPERATIONS[name][1]
+    halves = [Half(form, device) for _ in range(1 if "mla" in name else 2)]
+    taken, places = torch.arange(SLOTS - 1), torch.arange(1, SLOTS)
+    layers = slice(LAYER_ID, LAYER_ID + 1) if form == "one" else slice(None)
+    before = [half.rows() for half in halves]
+    where = "cpu" if indices_on_host else device
+    getattr(kvcacheio, f"transfer_kv_{name}")(
+        *(tensor for half in halves for tensor in (half.argument, half.argument[:])),
+        taken.to(where),
+        places.to(where),
+        *([ITEM] if form == "one" else [ITEM, LAYERS]),
+    )
+    for half, expected in zip(halves, before, strict=True):
+        expected[layers, places] = expected[layers, taken]
+        assert half.rows().equal(expected)
+
+
+@pytest.mark.parametrize("indices_on_host", [True, False])
 def test_direct_serves_layers_of_unequal_rows(device, indices_on_host):
     sources = [noise(SLOTS, HEADS, size, device=device) for size in (SIZE, 16, SIZE)]
     destinations = [noise(2 * SLOTS, *source.shape[1:]) for source in sources]
