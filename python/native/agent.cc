@@ -159,8 +159,8 @@ void BindRequests(nb::class_<Self>& agent) {
           "In place of `receive`: the sends of this attempt do not wait for this rank.")
       .def(
           "drain", [](const Self& self) { return self->Drain(); },
-          "The transfers that have ended since the last call, but for those whose result was read "
-          "through a handle that is now gone.")
+          "The transfers that have ended since the last call. Until this or `completion_fd` is "
+          "first used, one whose result was read is forgotten with its last handle.")
       .def_prop_ro(
           "completion_fd", [](const Self& self) { return self->completion_fd(); },
           "Readable while there is something to drain. Do not read it.")
