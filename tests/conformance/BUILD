@@ -11,6 +11,7 @@ cc_test(
         "addressing_test.cc",
         "conformance_test.cc",
         "damage_test.cc",
+        "gpu_memory_test.cc",
         "load_test.cc",
         "lost_peers_test.cc",
         "path_choice_test.cc",

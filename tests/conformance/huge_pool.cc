@@ -28,9 +28,9 @@ std::string PageOfRequest(size_t index) {
 }  // namespace
 
 HugePool::HugePool(Agent& agent, Backing backing, char filler, Selection selection)
-    : pool_(
-          *agent.Allocate(*Layout::ForModel(OneBuffer(), {.page_size = kPageSize, .pages = kPages}),
-                          backing == Backing::kDevice ? Memory::kDevice : Memory::kHost)),
+    : pool_(*agent.Allocate(
+          *Layout::ForModel(OneBuffer(), {.page_size = kPageSize, .pages = kPages}),
+          backing == Backing::kDevice ? Memory::kDevice : Memory::kHost, {.name = "huge"})),
       blank_page_(kPageBytes, filler),
       selection_(std::move(selection)) {
   for (int32_t id = 0; id < kPages; ++id)

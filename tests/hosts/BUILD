@@ -62,6 +62,10 @@ namespace_test(
     size = "medium",
     args = ["--gtest_filter=-Rdma*"],
     binary = ":links",
+    tags = [
+        "asan",
+        "tsan",
+    ],
 )
 
 guest_test(

@@ -50,6 +50,7 @@ class Player {
     if (!live_.empty()) Fault(live_.begin()->first + " is stuck");
     if (const testing::AssertionResult pool = cache_.IsAsExpected(); !pool) Fault(pool.message());
     report_.usage = Usage::OfThisProcess();
+    if (cache_.on_device()) report_.free_gpu_bytes = FreeGpuBytes();
     return report_;
   }
 

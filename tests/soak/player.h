@@ -32,6 +32,7 @@ struct Report {
   Text fault;   // The first thing that went wrong.
   Tally tally;  // Of this round.
   Usage usage;
+  int64_t free_gpu_bytes = 0;  // 0 with a host pool.
 };
 
 // Plays until the socket on standard input closes.

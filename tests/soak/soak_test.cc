@@ -80,7 +80,7 @@ class Soak : public testing::Test {
  private:
   void TestBody() override {
     ASSERT_NO_FATAL_FAILURE(Warm());
-    const std::array before = {steady_[0]->report.usage, steady_[1]->report.usage};
+    const std::array before = {steady_[0]->report, steady_[1]->report};
     for (int round = 1, deaths = 0; round <= size_.rounds; ++round) {
       const bool deadly = deaths < int64_t{size_.restarts} * round / size_.rounds;
       ASSERT_NO_FATAL_FAILURE(Play(deadly ? mortal_[deaths++ % mortal_.size()] : nullptr));
@@ -131,9 +131,10 @@ class Soak : public testing::Test {
     for (int i = 0; i < 5; ++i) ASSERT_NO_FATAL_FAILURE(Play(nullptr));
   }
 
-  static void Judge(const Seat& seat, const Usage& before) {
+  static void Judge(const Seat& seat, const Report& first) {
     SCOPED_TRACE(seat.name);
     const Tally& total = seat.total;
+    const Usage& before = first.usage;
     const Usage& after = seat.report.usage;
     std::cout << seat.name << ": " << total.succeeded << " succeeded, " << total.cancelled
               << " cancelled, " << total.lost << " lost\n  from " << before << "\n  to   " << after
@@ -151,6 +152,10 @@ class Soak : public testing::Test {
     EXPECT_EQ(after.descriptors, before.descriptors);
     EXPECT_EQ(after.threads, before.threads);
     EXPECT_EQ(after.shared_mappings, before.shared_mappings);
+    if (seat.role.backing != Backing::kDevice) return;
+    const int64_t taken = first.free_gpu_bytes - seat.report.free_gpu_bytes;
+    std::cout << "  and " << taken / 1024 << " KiB more of the GPU\n";
+    EXPECT_LE(taken, 8 * kMiB);  // Less than the pools of two dead peers.
   }
 
   Setting setting_;

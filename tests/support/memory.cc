@@ -31,6 +31,13 @@ void CheckCuda(cudaError_t error) {
   if (error != cudaSuccess) Die({Code::kInternal, cudaGetErrorString(error)});
 }
 
+int64_t FreeGpuBytes() {
+  size_t free = 0;
+  size_t total = 0;
+  CheckCuda(cudaMemGetInfo(&free, &total));
+  return static_cast<int64_t>(free);
+}
+
 Block SparseBlock(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace kvhaul::test {
@@ -24,6 +25,9 @@ void CopyBytes(void* to, const void* from, size_t bytes, bool on_device);
 // The same, but it leaves host bytes alone that are already right, since a send may be reading
 // them.
 void UpdateBytes(char* to, const char* from, size_t bytes, bool on_device);
+
+// Of the whole GPU, so other processes must leave it alone while a test compares two of these.
+int64_t FreeGpuBytes();
 
 // Dies on an error.
 void CheckCuda(cudaError_t error);

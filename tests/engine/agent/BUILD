@@ -66,7 +66,7 @@ cc_test(
 
 guest_test(
     name = "addressing_rdma_test",
-    args = ["--gtest_filter=Case10/*/direct"],
+    args = ["--gtest_filter=Case8*/direct:Case10/*/direct"],
     binary = ":agent_test",
     env = SOFT_ROCE,
 )

@@ -1,28 +1,42 @@
 // Awkward shapes put every byte in its place, and wrong ones write nothing.
 
 #include <algorithm>
+#include <set>
 
 #include "tests/engine/agent/instance.h"
+#include "tests/support/ports.h"
 
 namespace kvhaul::test {
 namespace {
 
 using testing::Each;
 
-class OnEachPath : public testing::TestWithParam<Path> {
+class OnEachPath : public testing::TestWithParam<Way> {
  protected:
+  void SetUp() override {
+    if (GetParam().backing == Backing::kDevice && GpuCount() == 0) GTEST_SKIP() << "no GPU";
+    if (direct() && RdmaHost() == nullptr) GTEST_SKIP() << kNoRdmaHost;
+  }
+
+  static bool direct() { return GetParam().path == Path::kDirect; }
+
   static Instance Make(InstanceOptions options = {}) {
-    options.agent.path = GetParam();
+    options.agent.path = GetParam().path;
+    if (direct()) options.agent.listen = std::string(RdmaHost()) + ":0";
+    options.backing = GetParam().backing;
     return Instance(std::move(options));
   }
 
   // Returns the bytes that arrived.
   static int64_t ExpectMove(Instance from, Instance to, const Request& request = {1, 100}) {
     int64_t bytes = 0;
+    std::set<Path> paths;
     for (const Transfer& receive : Move(from, to, request)) {
-      EXPECT_THAT(receive.stats().paths, Each(testing::Field(&PathStats::path, GetParam())));
+      for (const PathStats& stats : receive.stats().paths) paths.insert(stats.path);
       bytes += receive.stats().bytes;
     }
+    if (direct()) paths.erase(Path::kStaged);  // Even if forced, it stages the shortest runs.
+    EXPECT_THAT(paths, testing::ElementsAre(GetParam().path));
     return bytes;
   }
 };
@@ -199,10 +213,18 @@ TEST_P(BadCall, BufferShorterThanItsLayout) {
                  std::to_string(needed)));
 }
 
-auto BothPaths() { return testing::Values(Path::kMapped, Path::kStaged); }
+auto BothPaths() {
+  return testing::Values(Way{"mapped", Path::kMapped}, Way{"staged", Path::kStaged});
+}
+auto OnSpecialHardware() {
+  return testing::Values(Way{"direct", Path::kDirect},
+                         Way{"CudaMapped", Path::kMapped, Backing::kDevice},
+                         Way{"CudaStaged", Path::kStaged, Backing::kDevice});
+}
 constexpr testing::PrintToStringParamName kByName;
 INSTANTIATE_TEST_SUITE_P(Case7, Disagreement, BothPaths(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case8, Sharding, BothPaths(), kByName);
+INSTANTIATE_TEST_SUITE_P(Case8Hardware, Sharding, OnSpecialHardware(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case9, TokenRange, BothPaths(), kByName);
 INSTANTIATE_TEST_SUITE_P(Case11, BadCall, BothPaths(), kByName);
 

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,15 @@ struct InstanceOptions {
   LayoutOptions layout;  // Its pool is enlarged to hold a few small requests.
   AgentOptions agent;
   Backing backing = Backing::kHost;
+};
+
+// A test's parameter: how bytes move, and between which pools.
+struct Way {
+  const char* name;
+  Path path;
+  Backing backing = Backing::kHost;
+
+  friend void PrintTo(const Way& way, std::ostream* out) { *out << way.name; }
 };
 
 class Instance {

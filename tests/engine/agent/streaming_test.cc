@@ -82,12 +82,6 @@ bool HoldsLayer(const Cache& cache, int layer) {
   return true;
 }
 
-struct Way {
-  const char* name;
-  Path path;
-  Backing backing;
-};
-
 class Streaming : public testing::TestWithParam<Way> {
  protected:
   void SetUp() override {
@@ -222,7 +216,7 @@ INSTANTIATE_TEST_SUITE_P(, Streaming,
                                          Way{"CudaPinned", Path::kStaged, Backing::kPinned},
                                          Way{"CudaMapped", Path::kMapped, Backing::kDevice},
                                          Way{"CudaStaged", Path::kStaged, Backing::kDevice}),
-                         [](const auto& info) { return info.param.name; });
+                         testing::PrintToStringParamName());
 
 TEST(Publishing, RefusesThe1024thPassThatIsNotPublished) {
   Instance prefill;
