@@ -1,5 +1,6 @@
 // Links that are cut. With RDMA, see on_rdma_wire.sh.
 
+#include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
@@ -128,6 +129,15 @@ TEST_P(RdmaWire, Case24ASenderThatListensEverywhereIsReachedWhereItAdvertises) {
   Decode& decode = StartDecode({}, {.listen = Text("0.0.0.0:0")});
   EXPECT_EQ(prefill.address(), "10.78.0.1:7701");
   Move(prefill, decode, *decode.agent.Connect(prefill.address()), {1, 100});
+}
+
+TEST_P(RdmaWire, Case24ARequestMovesOnALinkWithOnlyIpv6) {
+  launcher_ = {"env", "UCX_NET_DEVICES=prefill6,rxe_prefill6:1"};
+  Child& prefill = StartPrefill({}, {.listen = Text("[fd78::1]:0")});
+  launcher_ = {"env", "UCX_NET_DEVICES=decode6,rxe_decode6:1"};
+  const Request request{1, 300};
+  Move(prefill, StartDecodeChild({}, prefill, {.listen = Text("[fd78::2]:0")}), request);
+  EXPECT_GE(std::ranges::max(MostBytesByNic()), Shape().OfRank(0).RequestBytes(request.tokens));
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, CutLink, testing::ValuesIn(HostSettings()),
