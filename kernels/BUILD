@@ -10,11 +10,13 @@ cc_library(
     name = "box",
     srcs = [
         "box.cc",
+        "nest.cc",
         "strips.cc",
     ],
     hdrs = [
         "box.h",
         "checksum.h",
+        "nest.h",
         "strips.h",
     ],
     deps = ["@conda//:absl"],

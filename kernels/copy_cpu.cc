@@ -9,47 +9,38 @@
 namespace kvhaul::kernels {
 namespace {
 
-// The hardware cannot foresee the jump to a shuffled page. So each run is announced to the cache
-// while an earlier one is copied.
+// Finding runs and copying them are faster apart than interleaved.
 template <typename Mover>
-class RunQueue {
+class RunBatch {
  public:
-  RunQueue(Mover& mover, Stores stores) : mover_(mover), stores_(stores) {}
+  RunBatch(Mover& mover, Stores stores) : mover_(mover), stores_(stores) {}
 
-  void Push(Run run) {
-    const Run coming = {run.src, nullptr, std::min(run.bytes, kLookAhead)};
-    int64_t announced = 0;
-    while (tail_ - head_ == runs_.size() || waiting_bytes_ >= kLookAhead) {
-      announced += CopyOldest({coming.src + announced, nullptr, coming.bytes - announced});
-    }
-    for (; announced < coming.bytes; announced += kLine) __builtin_prefetch(coming.src + announced);
-    runs_[tail_++ % runs_.size()] = run;
-    waiting_bytes_ += run.bytes;
+  void Add(Run run) {
+    runs_[size_++] = run;
+    bytes_ += run.bytes;
+    if (size_ == runs_.size()) Flush();
   }
 
   void Flush() {
-    while (head_ != tail_) CopyOldest({});
-    _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
+    const std::span runs(runs_.data(), size_);
+    if (__builtin_cpu_supports("avx2")) {
+      CopyRuns(mover_, runs, Lead(), stores_);
+    } else {
+      for (const Run run : runs) mover_.Bytes(run);
+    }
+    size_ = 0;
+    bytes_ = 0;
   }
 
  private:
-  // With fewer whole lines than this, the partial ones at its ends would make streaming slow.
-  static constexpr int64_t kShortestStreamed = 4 * kLine;
-
-  int64_t CopyOldest(Run coming) {
-    const Run run = runs_[head_++ % runs_.size()];
-    waiting_bytes_ -= run.bytes;
-    if (stores_ == Stores::kStreaming && run.bytes >= kShortestStreamed)
-      return CopyRun<Stores::kStreaming>(mover_, run, coming);
-    return CopyRun<Stores::kCached>(mover_, run, coming);
-  }
+  // How many runs of the mean length fill the look-ahead.
+  size_t Lead() const { return std::min<size_t>(kLookAhead * size_ / (bytes_ + 1) + 1, 16); }
 
   Mover& mover_;
   Stores stores_;
-  std::array<Run, 16> runs_;
-  size_t head_ = 0;
-  size_t tail_ = 0;
-  int64_t waiting_bytes_ = 0;
+  std::array<Run, 256> runs_;
+  size_t size_ = 0;
+  size_t bytes_ = 0;
 };
 
 Run RunAt(const Strip& strip, int64_t i) {
@@ -63,8 +54,8 @@ void CopyElements(auto& mover, const Strip& strip) {
   for (int64_t i = 0; i < strip.count; ++i) mover.Bytes(RunAt(strip, i).Part(0, kBytes));
 }
 
-void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
-  RunQueue queue(mover, stores);
+[[gnu::flatten]] void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
+  RunBatch batch(mover, stores);
   const auto copy_strip = [&](const Strip& strip) {
     switch (strip.bytes) {
       case 1:
@@ -74,11 +65,12 @@ void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
       case 4:
         return CopyElements<4>(mover, strip);
       default:
-        for (int64_t i = 0; i < strip.count; ++i) queue.Push(RunAt(strip, i));
+        for (int64_t i = 0; i < strip.count; ++i) batch.Add(RunAt(strip, i));
     }
   };
   for (const Box& box : boxes) ForEachStrip(box, copy_strip);
-  queue.Flush();
+  batch.Flush();
+  _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 
 }  // namespace

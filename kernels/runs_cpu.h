@@ -1,4 +1,4 @@
-// The innermost loops of the CPU copy: one contiguous run, with or without its checksum.
+// The innermost loops of the CPU copy: contiguous runs, with or without their checksum.
 
 #ifndef KVHAUL_KERNELS_RUNS_CPU_H_
 #define KVHAUL_KERNELS_RUNS_CPU_H_
@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "kernels/checksum.h"
 #include "kernels/copy_cpu.h"
@@ -27,30 +28,35 @@ struct Run {
 
 // NOLINTBEGIN(portability-simd-intrinsics)
 
-// The checksum of whole words, four at a time. Each 64-bit lane does what AddWord does.
+// The checksum of whole words, a line at a time. Each 64-bit lane does what AddWord does.
 class WideChecksum {
  public:
-  [[gnu::target("avx2")]] explicit WideChecksum(uint32_t first_word)
-      : spread_(_mm256_mul_epu32(
-            _mm256_add_epi64(_mm256_set1_epi64x(first_word), _mm256_setr_epi64x(1, 2, 3, 4)),
-            _mm256_set1_epi64x(Checksum::kStep))) {}
-
-  [[gnu::target("avx2")]] void operator()(__m256i words) {
-    const __m256i weight = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
-    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words, weight));
-    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weight));
-    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi64x(4 * Checksum::kStep));
+  [[gnu::target("avx2")]] void Seek(uint32_t word) {
+    const __m256i in_line = _mm256_mullo_epi32(_mm256_setr_epi32(1, 5, 2, 6, 3, 7, 4, 8),
+                                               _mm256_set1_epi32(Checksum::kStep));
+    spread_ = _mm256_add_epi32(_mm256_set1_epi32(word * Checksum::kStep), in_line);
   }
 
-  [[gnu::target("avx2")]] void AddTo(Checksum& sum) const {
-    for (int lane = 0; lane < 4; ++lane) {
-      sum.low += low_[lane];
-      sum.high += high_[lane];
-    }
+  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
+    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    Add(front, weights);
+    Add(back, _mm256_srli_epi64(weights, 32));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
+  }
+
+  uint64_t value() const {
+    uint64_t total = 0;
+    for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
+    return total;
   }
 
  private:
-  __m256i spread_;
+  [[gnu::target("avx2")]] void Add(__m256i words, __m256i weights) {
+    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words, weights));
+    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weights));
+  }
+
+  __m256i spread_ = {};  // A lane has it for one word of the line's front, and one of its back.
   __m256i low_ = {};
   __m256i high_ = {};
 };
@@ -63,48 +69,52 @@ template <Stores kStores>
     if (at < coming.bytes) __builtin_prefetch(coming.src + at);
     const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
     auto* to = reinterpret_cast<__m256i*>(run.dst + at);
-#pragma GCC unroll 2
-    for (int i = 0; i < 2; ++i) {
-      const __m256i value = _mm256_loadu_si256(from + i);
-      kStores == Stores::kStreaming ? _mm256_stream_si256(to + i, value)
-                                    : _mm256_store_si256(to + i, value);
-      (taps(value), ...);
+    const __m256i front = _mm256_loadu_si256(from);
+    const __m256i back = _mm256_loadu_si256(from + 1);
+    if constexpr (kStores == Stores::kStreaming) {
+      _mm256_stream_si256(to, front);
+      _mm256_stream_si256(to + 1, back);
+    } else {
+      _mm256_store_si256(to, front);
+      _mm256_store_si256(to + 1, back);
     }
+    (taps(front, back), ...);
   }
 }
 
 // NOLINTEND(portability-simd-intrinsics)
 
-// Both movers have these two methods.
-class PlainMover {
- public:
+// Both movers have these two methods. The second needs AVX2.
+struct PlainMover {
   static void Bytes(Run run) { std::memcpy(run.dst, run.src, run.bytes); }
 
   template <Stores kStores>
-  void Lines(Run run, Run coming) const {
-    has_avx2_ ? CopyLines<kStores>(run, coming) : Bytes(run);
+  static void Lines(Run run, Run coming) {
+    CopyLines<kStores>(run, coming);
   }
-
- private:
-  bool has_avx2_ = __builtin_cpu_supports("avx2");
 };
 
 class SummingMover {
  public:
   explicit SummingMover(Packed packed) : packed_(packed) {}
 
-  uint64_t sum() const { return sum_.value(); }
+  uint64_t sum() const { return sum_.value() + wide_.value(); }
 
   void Bytes(Run run) {
     PlainMover::Bytes(run);
     Sum(run);
   }
 
+  // The arithmetic hides in the wait for memory.
   template <Stores kStores>
   void Lines(Run run, Run coming) {
-    if (has_avx2_ && OffsetOf(run) % 8 == 0) return FusedLines<kStores>(run, coming);
-    PlainMover().Lines<kStores>(run, coming);
-    Sum(run);
+    if (OffsetOf(run) % 8 == 0) {
+      wide_.Seek(OffsetOf(run) / 8);
+      CopyLines<kStores>(run, coming, wide_);
+    } else {
+      CopyLines<kStores>(run, coming);
+      Sum(run);
+    }
   }
 
  private:
@@ -127,22 +137,20 @@ class SummingMover {
     sum_ = sum;
   }
 
-  // The arithmetic hides in the wait for memory.
-  template <Stores kStores>
-  [[gnu::target("avx2"), gnu::flatten]] void FusedLines(Run run, Run coming) {
-    WideChecksum wide(OffsetOf(run) / 8);
-    CopyLines<kStores>(run, coming, wide);
-    wide.AddTo(sum_);
-  }
-
-  Packed packed_;
-  bool has_avx2_ = __builtin_cpu_supports("avx2");
+  WideChecksum wide_;
   Checksum sum_;
+  Packed packed_;
 };
 
-// Returns how much of `coming` it has asked the cache for.
-template <Stores kStores, typename Mover>
-int64_t CopyRun(Mover& mover, Run run, Run coming) {
+// Asks the cache for the start of a run, from byte `first` on.
+inline void Announce(Run run, int64_t first = 0) {
+  for (int64_t at = first; at < std::min(run.bytes, kLookAhead); at += kLine)
+    __builtin_prefetch(run.src + at);
+}
+
+// Copies one run, and announces another.
+template <Stores kStores>
+void CopyRun(auto& mover, Run run, Run coming) {
   const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
   const int64_t body = (run.bytes - head) / kLine * kLine;
   const int64_t tail = run.bytes - head - body;
@@ -152,9 +160,31 @@ int64_t CopyRun(Mover& mover, Run run, Run coming) {
   const int64_t early = kStores == Stores::kCached ? std::max<int64_t>(body - kLookAhead, 0) : 0;
   if (early != 0)
     mover.template Lines<kStores>(run.Part(head, early), run.Part(head + kLookAhead, early));
+  coming.bytes = std::min(coming.bytes, kLookAhead);
   if (body != 0) mover.template Lines<kStores>(run.Part(head + early, body - early), coming);
   if (tail != 0) mover.Bytes(run.Part(head + body, tail));
-  return body - early;
+  Announce(coming, body - early);
+}
+
+// The hardware cannot foresee the jump to a shuffled page. So each run is announced while the one
+// `lead` places before it is copied. All is inlined, and the mover is a copy that can stay in
+// registers: a store to the stack would queue up behind the copy's own.
+template <typename Mover>
+[[gnu::target("avx2"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
+                                                    size_t lead, Stores stores) {
+  // With fewer whole lines than this, the partial ones at its ends would make streaming slow.
+  constexpr int64_t kShortestStreamed = 4 * kLine;
+  Mover mover = result;
+  for (size_t i = 0; i < std::min(lead, runs.size()); ++i) Announce(runs[i]);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    const Run coming = i + lead < runs.size() ? runs[i + lead] : Run();
+    if (stores == Stores::kStreaming && runs[i].bytes >= kShortestStreamed) {
+      CopyRun<Stores::kStreaming>(mover, runs[i], coming);
+    } else {
+      CopyRun<Stores::kCached>(mover, runs[i], coming);
+    }
+  }
+  result = mover;
 }
 
 }  // namespace kvhaul::kernels

@@ -5,9 +5,11 @@
 #define KVHAUL_KERNELS_STRIPS_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "kernels/box.h"
+#include "kernels/nest.h"
 
 namespace kvhaul::kernels {
 
@@ -21,7 +23,32 @@ struct Strip {
   int64_t dst_stride;
 };
 
-void ForEachStrip(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
+inline Strip InnermostLoop(const Nest& nest, uintptr_t src, uintptr_t dst) {
+  const Loop& loop = nest.loops[0];
+  return {src, dst, nest.run_bytes, loop.count, loop.src_stride, loop.dst_stride};
+}
+
+void WalkLoops(const Nest& nest, size_t level, uintptr_t src, uintptr_t dst,
+               absl::FunctionRef<void(const Strip&)> visit);
+
+// A template, since a call for each strip would take as long as the copy of a short row.
+void ForEachStrip(const Box& box, const auto& visit) {
+  const std::vector<Stretch> stretches = Stretches(box);
+  const bool planes_inside = PlanesLieWithinPages(box);
+  Nest nest;
+  for (int64_t plane = 0; plane < (planes_inside ? 1 : box.planes); ++plane) {
+    const uintptr_t src = box.src.Plane(plane);
+    const uintptr_t dst = box.dst.Plane(plane);
+    for (const Stretch& stretch : stretches) {
+      if (stretch.rows != nest.rows) nest = MakeNest(box, stretch.rows, planes_inside);
+      if (nest.loops.size() == 1) {
+        visit(InnermostLoop(nest, src + stretch.src, dst + stretch.dst));
+      } else {
+        WalkLoops(nest, nest.loops.size() - 1, src + stretch.src, dst + stretch.dst, visit);
+      }
+    }
+  }
+}
 
 // The same, but no strip reaches from one allocation into another.
 void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit);

@@ -81,6 +81,17 @@ TEST_P(CopyAndSum, RunsAroundTheLookAhead) {
   for (const int bytes : {4095, 4160, 8257}) Check(OddRows(bytes));
 }
 
+TEST_P(CopyAndSum, RunsAroundAFullBatch) {
+  for (const int rows : {255, 256, 257, 512}) {
+    const Box box = {.rows = rows, .run_bytes = 328};
+    Check(Scenario().Add(box, {.page_rows = 1, .row_padding = 8}, {}));
+  }
+}
+
+TEST_P(CopyAndSum, RunsOfUnequalLengths) {
+  Check(Scenario().Add({.rows = 2000, .run_bytes = 328}, {.page_rows = 16}, {.page_rows = 7}));
+}
+
 TEST_P(CopyAndSum, SeveralLaunches) { Check(LongTables(20000)); }
 
 TEST_P(CopyAndSum, ManyRandomBoxes) { Check(RandomBoxes(500, 5)); }
