@@ -33,8 +33,10 @@ class RunBatch {
   }
 
  private:
+  static constexpr size_t kLongestLead = 16;  // About as many misses as a core can wait for.
+
   // How many runs of the mean length fill the look-ahead.
-  size_t Lead() const { return std::min<size_t>(kLookAhead * size_ / (bytes_ + 1) + 1, 16); }
+  size_t Lead() const { return std::min(kLookAhead * size_ / (bytes_ + 1) + 1, kLongestLead); }
 
   Mover& mover_;
   Stores stores_;

@@ -21,9 +21,9 @@ inline constexpr int64_t kLookAhead = 4096;
 struct Run {
   Run Part(int64_t first, int64_t count) const { return {src + first, dst + first, count}; }
 
-  const char* src = nullptr;
-  char* dst = nullptr;
-  int64_t bytes = 0;
+  const char* src;
+  char* dst;
+  int64_t bytes;
 };
 
 // NOLINTBEGIN(portability-simd-intrinsics)
@@ -56,7 +56,7 @@ class WideChecksum {
     high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weights));
   }
 
-  __m256i spread_ = {};  // A lane has it for one word of the line's front, and one of its back.
+  __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
   __m256i low_ = {};
   __m256i high_ = {};
 };
@@ -167,8 +167,8 @@ void CopyRun(auto& mover, Run run, Run coming) {
 }
 
 // The hardware cannot foresee the jump to a shuffled page. So each run is announced while the one
-// `lead` places before it is copied. All is inlined, and the mover is a copy that can stay in
-// registers: a store to the stack would queue up behind the copy's own.
+// `lead` places before it is copied. Between runs of whole lines nothing is called, so this copy
+// of the mover can stay in registers.
 template <typename Mover>
 [[gnu::target("avx2"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
                                                     size_t lead, Stores stores) {

@@ -31,7 +31,7 @@ inline Strip InnermostLoop(const Nest& nest, uintptr_t src, uintptr_t dst) {
 void WalkLoops(const Nest& nest, size_t level, uintptr_t src, uintptr_t dst,
                absl::FunctionRef<void(const Strip&)> visit);
 
-// A template, since a call for each strip would take as long as the copy of a short row.
+// A template, so that a nest of one loop makes no call: beside a short row, that would show.
 void ForEachStrip(const Box& box, const auto& visit) {
   const std::vector<Stretch> stretches = Stretches(box);
   const bool planes_inside = PlanesLieWithinPages(box);

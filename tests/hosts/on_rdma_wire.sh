@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Usage (in the guest): on_rdma_wire.sh PROGRAM [ARG...]
 # Joins two new Soft-RoCE devices by veth, at 10.78.0.1 and .2, and runs the program on the second.
-# Another pair has only IPv6, at fd78::1 and ::2.
 # A device that talks to itself makes no packets that could be lost.
+# Another pair has only IPv6, at fd78::1 and ::2.
 set -euo pipefail
 ip link add prefill address 02:00:00:00:00:01 type veth peer name decode address 02:00:00:00:00:02
 ip link add prefill6 type veth peer name decode6
+# An address cannot be used while the kernel looks for duplicates.
 echo 0 | tee /proc/sys/net/ipv6/conf/{prefill6,decode6}/accept_dad >/dev/null
 
 add_end() {
