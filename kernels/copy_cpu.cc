@@ -23,7 +23,7 @@ class RunBatch {
 
   void Flush() {
     const std::span runs(runs_.data(), size_);
-    if (__builtin_cpu_supports("avx2")) {
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw")) {
       CopyRuns(mover_, runs, Lead(), stores_);
     } else {
       for (const Run run : runs) mover_.Bytes(run);

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 #include "kernels/checksum.h"
 #include "kernels/copy_cpu.h"
@@ -61,30 +62,43 @@ class WideChecksum {
   __m256i high_ = {};
 };
 
+// A slot's lines are still in the cache of the core that last read them. This takes each over
+// shortly before it is written.
+struct LineClaimer {
+  static constexpr int64_t kLead = 8 * kLine;
+
+  [[gnu::target("avx2,prfchw")]] void operator()(__m256i /*front*/, __m256i /*back*/) {
+    __builtin_prefetch(line + kLead, /*rw=*/1);
+    line += kLine;
+  }
+
+  const char* line;
+};
+
+template <Stores kStores>
+[[gnu::target("avx2")]] __m256i CopyHalfLine(const __m256i* from, __m256i* to) {
+  const __m256i value = _mm256_loadu_si256(from);
+  kStores == Stores::kStreaming ? _mm256_stream_si256(to, value) : _mm256_store_si256(to, value);
+  return value;
+}
+
 // Copies whole lines of the destination, and shows their bytes to any `taps`. For each line it asks
 // the cache for one of `coming`.
 template <Stores kStores>
-[[gnu::target("avx2")]] void CopyLines(Run run, Run coming, auto&... taps) {
+[[gnu::target("avx2,prfchw")]] void CopyLines(Run run, Run coming, auto&... taps) {
   for (int64_t at = 0; at < run.bytes; at += kLine) {
     if (at < coming.bytes) __builtin_prefetch(coming.src + at);
     const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
     auto* to = reinterpret_cast<__m256i*>(run.dst + at);
-    const __m256i front = _mm256_loadu_si256(from);
-    const __m256i back = _mm256_loadu_si256(from + 1);
-    if constexpr (kStores == Stores::kStreaming) {
-      _mm256_stream_si256(to, front);
-      _mm256_stream_si256(to + 1, back);
-    } else {
-      _mm256_store_si256(to, front);
-      _mm256_store_si256(to + 1, back);
-    }
+    [[maybe_unused]] const __m256i front = CopyHalfLine<kStores>(from, to);
+    [[maybe_unused]] const __m256i back = CopyHalfLine<kStores>(from + 1, to + 1);
     (taps(front, back), ...);
   }
 }
 
 // NOLINTEND(portability-simd-intrinsics)
 
-// Both movers have these two methods. The second needs AVX2.
+// Both movers have these two methods. The second needs AVX2 and PREFETCHW.
 struct PlainMover {
   static void Bytes(Run run) { std::memcpy(run.dst, run.src, run.bytes); }
 
@@ -105,16 +119,18 @@ class SummingMover {
     Sum(run);
   }
 
-  // The arithmetic hides in the wait for memory.
+  // The arithmetic hides in the wait for memory, but lets the core see less far ahead by itself.
   template <Stores kStores>
   void Lines(Run run, Run coming) {
-    if (OffsetOf(run) % 8 == 0) {
-      wide_.Seek(OffsetOf(run) / 8);
-      CopyLines<kStores>(run, coming, wide_);
-    } else {
+    if (OffsetOf(run) % 8 != 0) {
       CopyLines<kStores>(run, coming);
-      Sum(run);
+      return Sum(run);
     }
+    wide_.Seek(OffsetOf(run) / 8);
+    if (kStores == Stores::kStreaming || packed_.is_source)
+      return CopyLines<kStores>(run, coming, wide_);
+    LineClaimer claimer = {run.dst};
+    CopyLines<kStores>(run, coming, wide_, claimer);
   }
 
  private:
@@ -149,15 +165,16 @@ inline void Announce(Run run, int64_t first = 0) {
 }
 
 // Copies one run, and announces another.
-template <Stores kStores>
-void CopyRun(auto& mover, Run run, Run coming) {
+template <Stores kStores, typename Mover>
+void CopyRun(Mover& mover, Run run, Run coming) {
   const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
   const int64_t body = (run.bytes - head) / kLine * kLine;
   const int64_t tail = run.bytes - head - body;
   if (head != 0) mover.Bytes(run.Part(0, head));
-  // A gather announces the rest of a long run too. Beside streaming stores the hardware does
+  // The rest of a long run is announced too, but for a plain streamed one: the hardware does
   // better.
-  const int64_t early = kStores == Stores::kCached ? std::max<int64_t>(body - kLookAhead, 0) : 0;
+  constexpr bool kAllThrough = kStores == Stores::kCached || std::is_same_v<Mover, SummingMover>;
+  const int64_t early = kAllThrough ? std::max<int64_t>(body - kLookAhead, 0) : 0;
   if (early != 0)
     mover.template Lines<kStores>(run.Part(head, early), run.Part(head + kLookAhead, early));
   coming.bytes = std::min(coming.bytes, kLookAhead);
@@ -170,8 +187,8 @@ void CopyRun(auto& mover, Run run, Run coming) {
 // `lead` places before it is copied. Between runs of whole lines nothing is called, so this copy
 // of the mover can stay in registers.
 template <typename Mover>
-[[gnu::target("avx2"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
-                                                    size_t lead, Stores stores) {
+[[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
+                                                           size_t lead, Stores stores) {
   // With fewer whole lines than this, the partial ones at its ends would make streaming slow.
   constexpr int64_t kShortestStreamed = 4 * kLine;
   Mover mover = result;
