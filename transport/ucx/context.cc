@@ -27,7 +27,8 @@ Settings CommonSettings() {
       // Otherwise they do not copy from another process, since such a read cannot be revoked. One
       // from a slot that was reused meanwhile does no harm: its link is down, and brings no commit.
       {"CMA_MEMORY_INVALIDATE", "y"},
-      {"TCP_CM_REUSEADDR", "y"},
+      // For TCP and rdmacm alike. UCX would refuse the latter's own name where it is not loaded.
+      {"CM_REUSEADDR", "y"},
       {"TCP_CONN_NB", "y"},
       {"TCP_TX_SEG_SIZE", "1M"},
       {"TCP_RX_SEG_SIZE", "1M"},
@@ -117,7 +118,6 @@ absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Site& site)
     for (const RdmaDevice& device : rdma) absl::StrAppend(&devices, ",", device.name);
   }
   if (!rdma.empty()) {
-    settings["RDMA_CM_REUSEADDR"] = "y";
     settings["MAX_RMA_RAILS"] = settings["MAX_RNDV_RAILS"] =
         absl::StrCat(std::min<size_t>(rdma.size(), 4));
   }
