@@ -164,3 +164,22 @@ def test_no_settings_are_looked_for_in_the_build(prefix):
         libraries = {path.name: path.read_bytes() for path in root.glob("lib/kvhaul/**/*.so*")}
         assert {"libucs-kvhaul.so.0", "libcrypto-kvhaul.so.3"} <= libraries.keys()
         assert not [name for name, code in libraries.items() if b"/.tools/build" in code]
+
+
+# The first is the machine's own, and the second has every function that UCX can use.
+@pytest.mark.parametrize("rdma_core", ["", str(ROOT / ".tools/build/lib")], ids=["old", "new"])
+def test_the_rdma_modules_load_and_prefer_the_functions_of_rdma_core(prefix, tmp_path, rdma_core):
+    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
+        output = tmp_path / root.name
+        debug = {"LD_DEBUG": "files,bindings", "LD_DEBUG_OUTPUT": str(output)}
+        run(root / "bin/kvhaul", "doctor", env=debug | {"LD_LIBRARY_PATH": rdma_core})
+        log = "".join(path.read_text() for path in tmp_path.glob(f"{root.name}.*"))
+        loaded = set(re.findall(r"calling init: \S+/libuct_(\w+)", log))
+        assert {"ib", "ib_efa", "ib_mlx5", "rdmacm"} <= loaded
+        if rdma_core:
+            bound = set(re.findall(r"/libuct_ib\S+ \[0\] to \S+/(\w+)\S+ .*`(\w+)'", log))
+            assert {
+                ("libibverbs", "ibv_query_port_speed"),
+                ("libmlx5", "mlx5dv_get_data_direct_sysfs_path"),
+                ("libmlx5", "mlx5dv_reg_dmabuf_mr"),
+            } <= bound

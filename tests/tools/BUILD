@@ -1,3 +1,5 @@
+load("//tests/hosts:hosts.bzl", "SOFT_ROCE", "guest_test")
+
 sh_test(
     name = "environment_test",
     size = "small",
@@ -17,4 +19,12 @@ sh_test(
     size = "small",
     srcs = ["bundle_hosts_test.sh"],
     data = ["//tools/bundle"],
+)
+
+guest_test(
+    name = "package_rdma_test",
+    args = ["$(rootpath //:package)"],
+    binary = "package_rdma.sh",
+    data = ["//:package"],
+    env = SOFT_ROCE,
 )

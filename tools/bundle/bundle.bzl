@@ -13,17 +13,22 @@ def bundle(name, command, tests, programs = [], data = [], **kwargs):
       data: Files that the tests open by their paths from the workspace's root.
       **kwargs: Passed to genrule.
     """
-    entries = ["program $(execpath %s) bin/kvhaul" % command]
+    old_verbs = "//tools/package:libold_verbs-kvhaul.so"
+    arguments = ["$(execpath %s)" % old_verbs, "program $(execpath %s) bin/kvhaul" % command]
     for kind, labels in {"test": tests, "program": programs}.items():
-        entries += ["%s $(execpath %s) $(rootpath %s)" % (kind, label, label) for label in labels]
-    entries += ["file $(execpath %s) $(rootpath %s)" % (label, label) for label in data]
-    entries.append("file $(execpath //tools/bundle:run-tests) run-tests")
+        arguments += ["%s $(execpath %s) $(rootpath %s)" % (kind, label, label) for label in labels]
+    arguments += ["file $(execpath %s) $(rootpath %s)" % (label, label) for label in data]
+    arguments.append("file $(execpath //tools/bundle:run-tests) run-tests")
     native.genrule(
         name = name,
         testonly = True,
-        srcs = [command, "//tools/bundle:run-tests"] + tests + programs + data,
+        srcs = [command, old_verbs, "//tools/bundle:run-tests"] + tests + programs + data,
         outs = ["kvhaul-bundle.tar.gz"],
-        cmd = "$(execpath //tools/bundle:pack.sh) '%s' $@ %s" % (PREFIX, " ".join(entries)),
-        tools = ["//tools/bundle:pack.sh", "//tools/package:forget_prefix.py"],
+        cmd = "$(execpath //tools/bundle:pack.sh) '%s' $@ %s" % (PREFIX, " ".join(arguments)),
+        tools = [
+            "//tools/bundle:pack.sh",
+            "//tools/package:allow_old_verbs.py",
+            "//tools/package:forget_prefix.py",
+        ],
         **kwargs
     )

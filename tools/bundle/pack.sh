@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Usage: pack.sh CONDA_PREFIX ARCHIVE [{program|test|file} SOURCE DESTINATION]...
+# Usage: pack.sh CONDA_PREFIX ARCHIVE OLD_VERBS [{program|test|file} SOURCE DESTINATION]...
 set -euo pipefail
-prefix=$1 archive=$2
-shift 2
+shopt -s extglob
+prefix=$1 archive=$2 old_verbs=$3
+shift 3
 max_mib=45
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -36,8 +37,9 @@ while (($#)); do
   [[ $kind != test ]] || echo "$destination" >>"$root/tests.txt"
 done
 
-# UCX loads its transports from ucx/ beside libucs. conda's libraries already have $ORIGIN paths.
-for module in "$prefix"/lib/ucx/libuc[mt]_*.so.0; do
+# The same transports as in the package. UCX loads them from ucx/ beside libucs, and conda's
+# libraries already have $ORIGIN paths.
+for module in "$prefix"/lib/ucx/libuc[mt]_!(*_gda).so.0; do
   binaries+=("$module")
   add_stripped "$module" "lib/ucx/${module##*/}"
 done
@@ -45,6 +47,7 @@ ldd "${binaries[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}' | while rea
   [[ $path == "$prefix"/* && ! $name =~ $left_out ]] || continue
   [[ -e $root/lib/$name || -e $root/lib/ucx/$name ]] || add_stripped "$path" "lib/$name"
 done
+"$prefix/bin/python" tools/package/allow_old_verbs.py "$prefix" "$old_verbs" "$root/lib"
 "$prefix/bin/python" tools/package/forget_prefix.py "$prefix" "$root"/lib/{,ucx/}*.so*
 
 tar --create --gzip --file="$archive" --directory="$work" --sort=name --mtime=@0 --owner=0 \

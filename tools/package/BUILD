@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("//tools/bazel:shared_library.bzl", "shared_library")
 
 package(default_visibility = [
@@ -8,6 +8,7 @@ package(default_visibility = [
 ])
 
 exports_files([
+    "allow_old_verbs.py",
     "forget_prefix.py",
     "pack.sh",
 ])
@@ -32,6 +33,13 @@ shared_library(
     ],
     library = "//engine",
     version_script = "exports.map",
+)
+
+cc_binary(
+    name = "libold_verbs-kvhaul.so",
+    srcs = ["old_verbs.cc"],
+    linkshared = True,
+    deps = ["@conda//:verbs_headers"],
 )
 
 cc_library(

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Usage: pack.sh CONDA_PREFIX ARCHIVE COMMAND LIBRARY, from the workspace's root.
+# Usage: pack.sh CONDA_PREFIX ARCHIVE COMMAND LIBRARY OLD_VERBS, from the workspace's root.
 set -euo pipefail
-prefix=$1 archive=$2 command=$3 library=$4
+shopt -s extglob
+prefix=$1 archive=$2 command=$3 library=$4 old_verbs=$5
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
@@ -21,10 +22,10 @@ add_binary() {
 }
 
 add_private() {
-  local name=$1 source=$2 destination=$3
+  local name=$1 source=$2 destination=$3 needed_as=$4
   add_binary "$source" "$destination"
   "$prefix/bin/patchelf" --set-soname "$(private_name "$name")" "$destination"
-  renamings+=(--replace-needed "$name" "$(private_name "$name")")
+  renamings+=(--replace-needed "$name" "$needed_as")
 }
 
 add_binary "$command" "$root/bin/kvhaul"
@@ -33,21 +34,23 @@ soname=libkvhaul.so.$(<VERSION)
 add_binary "$library" "$root/lib/$soname"
 "$prefix/bin/patchelf" --set-soname "$soname" "$root/lib/$soname"
 ln -s "$soname" "$root/lib/libkvhaul.so"
-# UCX opens its modules by file name, in ucx/ beside libucs, and each before those that need it.
-modules=("$prefix"/lib/ucx/libuc[mt]_*.so.0)
+# UCX opens its modules by file name, in ucx/ beside libucs, in any order. So they need each other by
+# path. gda lets kernels drive a NIC, which ours do not.
+modules=("$prefix"/lib/ucx/libuc[mt]_!(*_gda).so.0)
 for module in "${modules[@]}"; do
-  add_private "${module##*/}" "$module" "$private/ucx/${module##*/}"
+  add_private "${module##*/}" "$module" "$private/ucx/${module##*/}" "\$ORIGIN/${module##*/}"
 done
 while read -r name path; do
   [[ $path == "$prefix"/* && ! $name =~ $left_out ]] || continue
   copy=$private/$(private_name "$name")
-  [[ -e $copy || -e $private/ucx/$name ]] || add_private "$name" "$path" "$copy"
+  [[ -e $copy || -e $private/ucx/$name ]] || add_private "$name" "$path" "$copy" "${copy##*/}"
 done < <(ldd "$command" "$library" "${modules[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}')
 for binary in "${binaries[@]}"; do
   "$prefix/bin/patchelf" "${renamings[@]}" "$binary"
   "$prefix/bin/patchelf" --force-rpath --set-rpath \
     "\$ORIGIN/$(realpath --relative-to="${binary%/*}" "$private")" "$binary"
 done
+"$prefix/bin/python" tools/package/allow_old_verbs.py "$prefix" "$old_verbs" "$private"
 "$prefix/bin/python" tools/package/forget_prefix.py "$prefix" "$private"/{,ucx/}*.so*
 cat tools/package/ucx.conf "$prefix/etc/ucx/ucx.conf" |
   install -D -m 644 /dev/stdin "$root/lib/kvhaul/etc/ucx/ucx.conf"
