@@ -24,9 +24,6 @@ Settings CommonSettings() {
       {"RNDV_FRAG_MEM_TYPES", "host"},
       // Keeps endpoints off the queue that a worker's peers all share: see shortcut.h.
       {"MM_ERROR_HANDLING", "n"},
-      // Otherwise they do not copy from another process, since such a read cannot be revoked. One
-      // from a slot that was reused meanwhile does no harm: its link is down, and brings no commit.
-      {"CMA_MEMORY_INVALIDATE", "y"},
       // For TCP and rdmacm alike. UCX would refuse the latter's own name where it is not loaded.
       {"CM_REUSEADDR", "y"},
       {"TCP_CONN_NB", "y"},
@@ -72,8 +69,8 @@ absl::StatusOr<ucp_context_h> Start(const Settings& defaults, Settings fixed, ui
 }
 
 // The device of the interface that we listen on stays, since connections may arrive through it.
-std::vector<RdmaDevice> RdmaDevicesFor(const std::string& interface, std::optional<int> gpu) {
-  std::vector<RdmaDevice> devices = Devices::Survey().rdma;
+std::vector<RdmaDevice> Choose(std::vector<RdmaDevice> devices, const std::string& interface,
+                               std::optional<int> gpu) {
   if (!gpu || interface.empty()) return devices;
   const std::vector<RdmaDevice> nearest = Nearest(devices, PlaceOfGpu(*gpu));
   std::erase_if(devices, [&](const RdmaDevice& device) {
@@ -103,12 +100,16 @@ absl::StatusOr<std::shared_ptr<UcxContext>> UcxContext::Create(const Site& site)
   if (!listen.is_wildcard()) {
     KVHAUL_ASSIGN_OR_RETURN(interface, listen.Interface());
   }
-  const std::vector<RdmaDevice> rdma = RdmaDevicesFor(interface, site.gpu);
+  const Devices found = Devices::Survey();
+  const std::vector<RdmaDevice> rdma = Choose(found.rdma, interface, site.gpu);
   auto context = std::make_shared<UcxContext>();
   context->has_rdma_ = !rdma.empty();
   context->has_gpudirect_ = !rdma.empty() && std::ranges::all_of(rdma, &RdmaDevice::gpudirect);
 
   Settings settings = CommonSettings();
+  // Otherwise endpoints do not copy from another process, since such a read cannot be revoked. One
+  // from a slot that was reused meanwhile does no harm: its link is down, and brings no commit.
+  if (std::ranges::count(found.transports, "cma") != 0) settings["CMA_MEMORY_INVALIDATE"] = "y";
   if (listen.is_ipv6()) settings["TCP_AF_PRIO"] = "inet6,inet";
   if (!interface.empty()) {
     std::set<std::string> interfaces = {interface};
