@@ -50,9 +50,7 @@ std::vector<std::string> Advise(const Machine& machine, std::string_view wire,
         "Run `kvhaul doctor` on the peer, and check that both are on one RDMA fabric.");
   }
   if (LacksGpuDirect(machine)) {
-    advice.emplace_back(
-        "For GPUDirect RDMA, run `modprobe nvidia-peermem`, or use NVIDIA's open kernel driver on "
-        "Linux 5.12 or later.");
+    advice.emplace_back("For GPUDirect RDMA, run `modprobe nvidia-peermem`.");
   }
   if (machine.locked_memory_limit) {
     advice.push_back(absl::StrCat(
