@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+BUILD_LIBRARIES = ROOT / ".tools/build/lib"
+WHEEL = Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")
 HELLO = "1310720 bytes arrived; the first is 42\n"
 
 
@@ -96,7 +98,23 @@ def test_it_keeps_its_own_protobuf_beside_another(project):
     assert run(build(Path("hello_transfer.cc").read_text(), "other.cc", "-rdynamic")) == HELLO
 
 
-def test_both_commands_run(prefix):
+def test_both_keep_their_own_ucx_beside_another(project):
+    program = build(Path("hello_transfer.cc").read_text())
+    environment = os.environ | {"LD_PRELOAD": str(BUILD_LIBRARIES / "libucp.so.0")}
+    assert run(program, env=environment) == HELLO
+    assert "/libucs.so" in run(sys.executable, "-c", PROBE, "kvhaul", env=environment)
+
+
+# This also covers the modules that load only beside a GPU.
+def test_no_library_offers_or_seeks_a_symbol_of_another_ucx(prefix):
+    symbols = set(run("nm", "-Dj", *prefix.glob("lib/**/*.so*")).split())
+    assert "kvhaul_ucp_init_version" in symbols
+    assert {name for name in symbols if re.match("_*uc[mpst]_", name)} == {"ucs_module_global_init"}
+
+
+@pytest.mark.parametrize("modules", ["all", "^cma"])
+def test_both_commands_run(prefix, monkeypatch, modules):
+    monkeypatch.setenv("UCX_MODULES", modules)
     for command in (prefix / "bin/kvhaul", Path(sys.executable).with_name("kvhaul")):
         report = json.loads(run(command, "bench", "--tokens", "64", "--requests", "2", "--json"))
         assert (report["requests"], report["failed"], report["mismatched_bytes"]) == (2, 0, 0)
@@ -110,7 +128,7 @@ def test_a_program_needs_the_release_that_it_was_compiled_for(prefix, project):
 
 
 def test_both_carry_the_licences_of_what_they_contain(prefix):
-    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
+    for root in (prefix, WHEEL):
         files = [path for path in root.glob("share/doc/kvhaul/licenses/**/*") if path.is_file()]
         texts = b"".join(path.read_bytes() for path in files)
         for holder in (b"Google Inc", b"Niels Lohmann", b"NVIDIA", b"UT-Battelle", b"Wenzel Jakob"):
@@ -160,26 +178,32 @@ def test_nothing_is_loaded_from_the_build(prefix):
 
 
 def test_no_settings_are_looked_for_in_the_build(prefix):
-    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
+    for root in (prefix, WHEEL):
         libraries = {path.name: path.read_bytes() for path in root.glob("lib/kvhaul/**/*.so*")}
         assert {"libucs-kvhaul.so.0", "libcrypto-kvhaul.so.3"} <= libraries.keys()
         assert not [name for name, code in libraries.items() if b"/.tools/build" in code]
 
 
-# The first is the machine's own, and the second has every function that UCX can use.
-@pytest.mark.parametrize("rdma_core", ["", str(ROOT / ".tools/build/lib")], ids=["old", "new"])
-def test_the_rdma_modules_load_and_prefer_the_functions_of_rdma_core(prefix, tmp_path, rdma_core):
-    for root in (prefix, Path(sysconfig.get_path("platlib"), "kvhaul/_sdk")):
-        output = tmp_path / root.name
-        debug = {"LD_DEBUG": "files,bindings", "LD_DEBUG_OUTPUT": str(output)}
-        run(root / "bin/kvhaul", "doctor", env=debug | {"LD_LIBRARY_PATH": rdma_core})
-        log = "".join(path.read_text() for path in tmp_path.glob(f"{root.name}.*"))
-        loaded = set(re.findall(r"calling init: \S+/libuct_(\w+)", log))
-        assert {"ib", "ib_efa", "ib_mlx5", "rdmacm"} <= loaded
-        if rdma_core:
-            bound = set(re.findall(r"/libuct_ib\S+ \[0\] to \S+/(\w+)\S+ .*`(\w+)'", log))
-            assert {
-                ("libibverbs", "ibv_query_port_speed"),
-                ("libmlx5", "mlx5dv_get_data_direct_sysfs_path"),
-                ("libmlx5", "mlx5dv_reg_dmabuf_mr"),
-            } <= bound
+def loader_log(root, **environment):
+    debug = {"LD_DEBUG": "files,bindings"}
+    command = [root / "bin/kvhaul", "doctor"]
+    return run(*command, env=debug | environment, stderr=subprocess.STDOUT)
+
+
+def modules_in(log):
+    return set(re.findall(r"calling init: \S+/libuct_(\w+)", log))
+
+
+def test_the_rdma_modules_load_in_any_order_with_the_machines_rdma_core(prefix):
+    for root in (prefix, WHEEL):
+        assert {"ib", "ib_efa", "ib_mlx5", "rdmacm"} <= modules_in(loader_log(root))
+        assert "rdmacm" in modules_in(loader_log(root, UCX_MODULES="rdmacm"))
+
+
+def test_the_functions_of_a_new_rdma_core_win_over_the_stand_ins(prefix):
+    log = loader_log(prefix, LD_LIBRARY_PATH=str(BUILD_LIBRARIES))
+    assert {
+        ("libibverbs", "ibv_query_port_speed"),
+        ("libmlx5", "mlx5dv_get_data_direct_sysfs_path"),
+        ("libmlx5", "mlx5dv_reg_dmabuf_mr"),
+    } <= set(re.findall(r"/libuct_ib\S+ \[0\] to \S+/(\w+)\S+ .*`(\w+)'", log))

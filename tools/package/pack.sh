@@ -45,7 +45,13 @@ while read -r name path; do
   copy=$private/$(private_name "$name")
   [[ -e $copy || -e $private/ucx/$name ]] || add_private "$name" "$path" "$copy" "${copy##*/}"
 done < <(ldd "$command" "$library" "${modules[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}')
+# Another UCX among the process's global symbols would take some of our calls, and be set up twice.
+# UCX finds one function of each module by name.
+"$prefix/bin/x86_64-conda-linux-gnu-nm" --dynamic --defined-only --just-symbols \
+  "$private"/{libuc?-*,ucx/*} | sort -u |
+  awk '$1 != "ucs_module_global_init" {print $1, "kvhaul_" $1}' >"$root/symbols"
 for binary in "${binaries[@]}"; do
+  "$prefix/bin/patchelf" --rename-dynamic-symbols "$root/symbols" "$binary"
   "$prefix/bin/patchelf" "${renamings[@]}" "$binary"
   "$prefix/bin/patchelf" --force-rpath --set-rpath \
     "\$ORIGIN/$(realpath --relative-to="${binary%/*}" "$private")" "$binary"
