@@ -170,10 +170,14 @@ def test_it_shares_a_process_with_pytorch_and_installs_no_handler(order):
     assert not any(path.startswith(str(ROOT / "bazel")) or "/libucs.so" in path for path in loaded)
 
 
+def loader_log(root, **environment):
+    debug = {"LD_DEBUG": "files,bindings"}
+    command = [root / "bin/kvhaul", "doctor"]
+    return run(*command, env=debug | environment, stderr=subprocess.STDOUT)
+
+
 def test_nothing_is_loaded_from_the_build(prefix):
-    environment = os.environ | {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(prefix / "loaded")}
-    run(prefix / "bin/kvhaul", "doctor", env=environment)
-    log = "".join(path.read_text() for path in prefix.glob("loaded.*"))
+    log = loader_log(prefix)
     assert "libucs-kvhaul" in log and str(ROOT) not in log
 
 
@@ -182,12 +186,6 @@ def test_no_settings_are_looked_for_in_the_build(prefix):
         libraries = {path.name: path.read_bytes() for path in root.glob("lib/kvhaul/**/*.so*")}
         assert {"libucs-kvhaul.so.0", "libcrypto-kvhaul.so.3"} <= libraries.keys()
         assert not [name for name, code in libraries.items() if b"/.tools/build" in code]
-
-
-def loader_log(root, **environment):
-    debug = {"LD_DEBUG": "files,bindings"}
-    command = [root / "bin/kvhaul", "doctor"]
-    return run(*command, env=debug | environment, stderr=subprocess.STDOUT)
 
 
 def modules_in(log):
