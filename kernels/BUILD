@@ -27,6 +27,7 @@ cc_library(
     srcs = [
         "copy_cpu.cc",
         "runs_cpu.h",
+        "sums_cpu.h",
     ],
     hdrs = ["copy_cpu.h"],
     deps = [":box"],

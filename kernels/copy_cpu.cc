@@ -2,12 +2,25 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
+#include "kernels/sums_cpu.h"
 
 namespace kvhaul::kernels {
 namespace {
+
+struct Copier : PlainMover {
+  void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
+    CopyRuns<PlainMover>(*this, runs, lead, stores);
+  }
+};
+
+void CopyBytes(auto& mover, Run run) {
+  std::memcpy(run.dst, run.src, run.bytes);
+  mover.Copied(run);
+}
 
 // Finding runs and copying them are faster apart than interleaved.
 template <typename Mover>
@@ -22,11 +35,12 @@ class RunBatch {
   }
 
   void Flush() {
+    if (size_ == 0) return;
     const std::span runs(runs_.data(), size_);
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw")) {
-      CopyRuns(mover_, runs, Lead(), stores_);
+      mover_.Copy(runs, Lead(), stores_);
     } else {
-      for (const Run run : runs) mover_.Bytes(run);
+      for (const Run run : runs) CopyBytes(mover_, run);
     }
     size_ = 0;
     bytes_ = 0;
@@ -53,7 +67,7 @@ Run RunAt(const Strip& strip, int64_t i) {
 // A transposition has runs of one element, each a single load and store.
 template <int kBytes>
 void CopyElements(auto& mover, const Strip& strip) {
-  for (int64_t i = 0; i < strip.count; ++i) mover.Bytes(RunAt(strip, i).Part(0, kBytes));
+  for (int64_t i = 0; i < strip.count; ++i) CopyBytes(mover, RunAt(strip, i).Part(0, kBytes));
 }
 
 [[gnu::flatten]] void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
@@ -70,20 +84,22 @@ void CopyElements(auto& mover, const Strip& strip) {
         for (int64_t i = 0; i < strip.count; ++i) batch.Add(RunAt(strip, i));
     }
   };
-  for (const Box& box : boxes) ForEachStrip(box, copy_strip);
-  batch.Flush();
+  for (const Box& box : boxes) {
+    ForEachStrip(box, copy_strip);
+    batch.Flush();  // A gap before the next box would keep the sum from trailing.
+  }
   _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 
 }  // namespace
 
 void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
-  PlainMover mover;
+  Copier mover;
   CopyBoxes(mover, boxes, stores);
 }
 
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed) {
-  SummingMover mover(packed);
+  Summer mover({packed});
   CopyBoxes(mover, boxes, stores);
   return mover.sum();
 }

@@ -88,6 +88,22 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
   }
 }
 
+// As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
+TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
+  const Arrangement pool = {.page_rows = 1};
+  for (const int bytes : {3, 7, 15, 31, 63, 64, 65, 128, 132, 656, 1024, 1027, 5000}) {
+    Scenario scenario;
+    for (const int rows : {1, 2, 17, 260}) {
+      for (const int misalignment : {0, 1, 8, 63}) {
+        const Box box = {.rows = rows, .run_bytes = bytes};
+        const Arrangement slot = {.misalignment = misalignment};
+        scenario.Add(box, pool, slot).Add(box, slot, pool);
+      }
+    }
+    Check(scenario);
+  }
+}
+
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {
   Check(Scenario().Add({.rows = 2000, .run_bytes = 328}, {.page_rows = 16}, {.page_rows = 7}));
 }

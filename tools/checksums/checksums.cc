@@ -17,8 +17,11 @@
 #include "tools/checksums/sender.h"
 #include "tools/checksums/workload.h"
 
-ABSL_FLAG(bool, cuda, false, "Keep both pools on the GPU");
-ABSL_FLAG(uint16_t, pages, 64, "How many pages of 2 MiB a request has");
+ABSL_FLAG(bool, from_gpu, false, "Keep the source's pool on the GPU");
+ABSL_FLAG(bool, to_gpu, false, "Keep the destination's pool on the GPU");
+ABSL_FLAG(uint16_t, pages, 64, "How many pages a request has");
+ABSL_FLAG(uint16_t, page_size, 16, "How many tokens a page has");
+ABSL_FLAG(uint16_t, row_words, 256, "How many words of 8 bytes a token's keys have in a layer");
 
 namespace kvhaul::checksums {
 namespace {
@@ -63,8 +66,8 @@ class Contest {
 
   Workload workload_;
   std::string sender_ = StartSender(workload_);
-  Pool like_source_ = *Pool::Allocate(workload_.layout(), workload_.memory());
-  Pool destination_ = *Pool::Allocate(workload_.layout(), workload_.memory());
+  Pool like_source_ = *Pool::Allocate(workload_.layout(), workload_.setting().to);
+  Pool destination_ = *Pool::Allocate(workload_.layout(), workload_.setting().to);
 };
 
 // The median over the rounds, and the two ranks that bound it with 95% confidence.
@@ -107,6 +110,11 @@ void Hold(const Workload& workload) {
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   using enum kvhaul::Memory;
-  kvhaul::checksums::Hold(
-      {absl::GetFlag(FLAGS_cuda) ? kDevice : kHost, absl::GetFlag(FLAGS_pages)});
+  kvhaul::checksums::Hold(kvhaul::checksums::Workload({
+      .from = absl::GetFlag(FLAGS_from_gpu) ? kDevice : kHost,
+      .to = absl::GetFlag(FLAGS_to_gpu) ? kDevice : kHost,
+      .row_words = absl::GetFlag(FLAGS_row_words),
+      .page_size = absl::GetFlag(FLAGS_page_size),
+      .pages = absl::GetFlag(FLAGS_pages),
+  }));
 }

@@ -14,21 +14,28 @@ struct Request {
   Selection to;
 };
 
-// Endless requests for shuffled pages of Llama 3.1 8B. Copies give the same ones, so two processes
+struct Setting {
+  Memory from;
+  Memory to;
+  int row_words;  // Of 8 bytes, in a token's keys or values of one layer.
+  int page_size;
+  int pages;  // Of a request.
+};
+
+// Endless requests for shuffled pages of 32 layers. Copies give the same ones, so two processes
 // agree without a word.
 class Workload {
  public:
-  Workload(Memory memory, int pages) : memory_(memory), pages_(pages) {}
+  explicit Workload(Setting setting) : setting_(setting) {}
 
-  Memory memory() const { return memory_; }
+  const Setting& setting() const { return setting_; }
   Layout layout() const;
   Request Next();
 
  private:
   Selection Shuffled();
 
-  Memory memory_;
-  int pages_;  // Of a request.
+  Setting setting_;
   int given_ = 0;
   std::mt19937_64 random_{1};
 };

@@ -1,0 +1,214 @@
+// The movers that work out a slot's checksum while the CPU copies into it or out of it.
+
+#ifndef KVHAUL_KERNELS_SUMS_CPU_H_
+#define KVHAUL_KERNELS_SUMS_CPU_H_
+
+#include <immintrin.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "kernels/checksum.h"
+#include "kernels/runs_cpu.h"
+
+namespace kvhaul::kernels {
+
+// NOLINTBEGIN(portability-simd-intrinsics)
+
+// The checksum of whole words, a line at a time. Each 64-bit lane does what AddWord does.
+class WideChecksum {
+ public:
+  [[gnu::target("avx2")]] void Seek(uint32_t word) {
+    const __m256i in_line = _mm256_mullo_epi32(_mm256_setr_epi32(1, 5, 2, 6, 3, 7, 4, 8),
+                                               _mm256_set1_epi32(Checksum::kStep));
+    spread_ = _mm256_add_epi32(_mm256_set1_epi32(word * Checksum::kStep), in_line);
+  }
+
+  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
+    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    Add(front, weights);
+    Add(back, _mm256_srli_epi64(weights, 32));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
+  }
+
+  [[gnu::target("avx2")]] void Read(const char* line) {
+    const auto* halves = reinterpret_cast<const __m256i*>(line);
+    (*this)(_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1));
+  }
+
+  uint64_t value() const {
+    uint64_t total = 0;
+    for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
+    return total;
+  }
+
+ private:
+  [[gnu::target("avx2")]] void Add(__m256i words, __m256i weights) {
+    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words, weights));
+    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weights));
+  }
+
+  __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
+  __m256i low_ = {};
+  __m256i high_ = {};
+};
+
+// A slot's lines are still in the cache of the core that last read them. This takes each over
+// shortly before it is written.
+struct LineClaimer {
+  static constexpr int64_t kLead = 3 * kLine;
+
+  [[gnu::target("avx2,prfchw")]] void operator()(__m256i /*front*/, __m256i /*back*/) {
+    __builtin_prefetch(line + kLead, /*rw=*/1);
+    line += kLine;
+  }
+
+  const char* line;
+};
+
+// NOLINTEND(portability-simd-intrinsics)
+
+struct Slot : Packed {
+  std::span<const char> Of(Run run) const {
+    return {is_source ? run.src : run.dst, static_cast<size_t>(run.bytes)};
+  }
+  uint32_t Offset(const char* byte) const { return reinterpret_cast<uintptr_t>(byte) - slot; }
+  const char* NextLine(const char* byte) const { return byte + -Offset(byte) % kLine; }
+
+  template <Stores kStores>
+  void CopyTapped(Run run, auto ahead, auto& tap) const {
+    if (kStores == Stores::kStreaming || is_source) return CopyLines<kStores>(run, ahead, tap);
+    LineClaimer claimer = {run.dst};
+    CopyLines<kStores>(run, ahead, tap, claimer);
+  }
+};
+
+// Sums each run's bytes as it moves them, so the runs may lie anywhere in the slot.
+class SummingMover {
+ public:
+  explicit SummingMover(Slot slot) : slot_(slot) {}
+
+  uint64_t sum() const { return sum_.value() + wide_.value(); }
+
+  void Copied(Run run) { Add(slot_.Of(run)); }
+
+  // Any bytes of the slot, a word at a time.
+  void Add(std::span<const char> bytes) {
+    const uint32_t offset = slot_.Offset(bytes.data());
+    Checksum sum = sum_;  // A copy, which the bytes cannot alias.
+    for (size_t at = 0; at < bytes.size();) {
+      const bool whole_word = (offset + at) % 8 == 0 && at + 8 <= bytes.size();
+      uint64_t word = static_cast<uint8_t>(bytes[at]);
+      if (whole_word) std::memcpy(&word, &bytes[at], 8);
+      sum.Add(offset + at, word);
+      at += whole_word ? 8 : 1;
+    }
+    sum_ = sum;
+  }
+
+  template <Stores kStores>
+  void Lines(Run run, auto ahead) {
+    const uint32_t offset = slot_.Offset(slot_.Of(run).data());
+    if (offset % 8 != 0) {
+      CopyLines<kStores>(run, ahead);
+      return Copied(run);
+    }
+    wide_.Seek(offset / 8);
+    slot_.CopyTapped<kStores>(run, ahead, wide_);
+  }
+
+ private:
+  WideChecksum wide_;
+  Checksum sum_;
+  Slot slot_;
+};
+
+// For runs that follow one another in the slot. It sums the slot's own lines, some way behind the
+// copy: those are in the cache, and it does not matter where in a line a run ends.
+class TrailingMover {
+ public:
+  TrailingMover(Slot slot, const char* start)
+      : slot_(slot), next_(slot.NextLine(start)), owed_(start - next_ - kLag) {
+    wide_.Seek(slot.Offset(next_) / 8);
+  }
+
+  void Copied(Run run) {
+    for (owed_ += run.bytes; owed_ >= kLine; owed_ -= kLine) SumLine();
+  }
+
+  template <Stores kStores>
+  void Lines(Run run, auto ahead) {
+    if (owed_ < 0) {
+      const int64_t head_start = std::min(run.bytes, kLag + kLine);
+      CopyLines<kStores>(run.Part(0, head_start), ahead);
+      owed_ += head_start;
+      run = run.Part(head_start, run.bytes - head_start);
+    }
+    slot_.CopyTapped<kStores>(run, ahead, *this);
+  }
+
+  // As a tap, it sums a line for each that is copied.
+  [[gnu::target("avx2")]] void operator()(__m256i /*front*/, __m256i /*back*/) { SumLine(); }
+
+  // The sum of the whole lines, once all up to `end` is copied.
+  uint64_t Finish(const char* end) {
+    while (end - next_ >= kLine) SumLine();
+    return wide_.value();
+  }
+
+ private:
+  static constexpr int64_t kLag = 2048;  // So that the stores have left the core's queue.
+
+  void SumLine() {
+    wide_.Read(next_);
+    next_ += kLine;
+  }
+
+  WideChecksum wide_;
+  Slot slot_;
+  const char* next_;
+  int64_t owed_;  // How far beyond the lag the sum is behind.
+};
+
+// Copies batches of runs, each with the mover that suits it.
+class Summer {
+ public:
+  explicit Summer(Slot slot) : summing_(slot), slot_(slot) {}
+
+  uint64_t sum() const { return summing_.sum() + trailed_; }
+
+  void Copied(Run run) { summing_.Copied(run); }
+
+  [[gnu::target("avx2,prfchw")]] void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
+    if (!PaysToTrail(runs)) return CopyRuns(summing_, runs, lead, stores);
+    const char* start = slot_.Of(runs[0]).data();
+    const char* end = slot_.Of(runs.back()).data() + runs.back().bytes;
+    TrailingMover trailing(slot_, start);
+    CopyRuns(trailing, runs, lead, stores);
+    trailed_ += trailing.Finish(end);
+    const char* lines = std::min(slot_.NextLine(start), end);
+    summing_.Add({start, lines});
+    summing_.Add({lines + (end - lines) / kLine * kLine, end});
+  }
+
+ private:
+  // Trailing pays for short runs that have partial lines, and for long ones in a gather, which
+  // waits for its source. A scatter of long runs is too fast to read its slot twice.
+  bool PaysToTrail(std::span<const Run> runs) const {
+    constexpr int64_t kLong = 16 * kLine;
+    if (runs[0].bytes >= kLong ? slot_.is_source : runs[0].WritesWholeLines()) return false;
+    const auto apart = [&](Run run, Run next) {
+      return slot_.Of(run).data() + run.bytes != slot_.Of(next).data();
+    };
+    return std::ranges::adjacent_find(runs, apart) == runs.end();
+  }
+
+  SummingMover summing_;
+  Slot slot_;
+  uint64_t trailed_ = 0;
+};
+
+}  // namespace kvhaul::kernels
+
+#endif  // KVHAUL_KERNELS_SUMS_CPU_H_
