@@ -11,22 +11,23 @@
 namespace kvhaul::kernels {
 namespace {
 
-struct Copier : PlainMover {
+// A copier takes batches of runs, and is told of what has been copied without it.
+struct PlainCopier : PlainMover {
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     CopyRuns<PlainMover>(*this, runs, lead, stores);
   }
 };
 
-void CopyBytes(auto& mover, Run run) {
+void CopyBytes(auto& copier, Run run) {
   std::memcpy(run.dst, run.src, run.bytes);
-  mover.Copied(run);
+  copier.Copied(run);
 }
 
 // Finding runs and copying them are faster apart than interleaved.
-template <typename Mover>
+template <typename Copier>
 class RunBatch {
  public:
-  RunBatch(Mover& mover, Stores stores) : mover_(mover), stores_(stores) {}
+  RunBatch(Copier& copier, Stores stores) : copier_(copier), stores_(stores) {}
 
   void Add(Run run) {
     runs_[size_++] = run;
@@ -38,9 +39,9 @@ class RunBatch {
     if (size_ == 0) return;
     const std::span runs(runs_.data(), size_);
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw")) {
-      mover_.Copy(runs, Lead(), stores_);
+      copier_.Copy(runs, Lead(), stores_);
     } else {
-      for (const Run run : runs) CopyBytes(mover_, run);
+      for (const Run run : runs) CopyBytes(copier_, run);
     }
     size_ = 0;
     bytes_ = 0;
@@ -52,7 +53,7 @@ class RunBatch {
   // How many runs of the mean length fill the look-ahead.
   size_t Lead() const { return std::min(kLookAhead * size_ / (bytes_ + 1) + 1, kLongestLead); }
 
-  Mover& mover_;
+  Copier& copier_;
   Stores stores_;
   std::array<Run, 256> runs_;
   size_t size_ = 0;
@@ -66,20 +67,20 @@ Run RunAt(const Strip& strip, int64_t i) {
 
 // A transposition has runs of one element, each a single load and store.
 template <int kBytes>
-void CopyElements(auto& mover, const Strip& strip) {
-  for (int64_t i = 0; i < strip.count; ++i) CopyBytes(mover, RunAt(strip, i).Part(0, kBytes));
+void CopyElements(auto& copier, const Strip& strip) {
+  for (int64_t i = 0; i < strip.count; ++i) CopyBytes(copier, RunAt(strip, i).Part(0, kBytes));
 }
 
-[[gnu::flatten]] void CopyBoxes(auto& mover, std::span<const Box> boxes, Stores stores) {
-  RunBatch batch(mover, stores);
+[[gnu::flatten]] void CopyBoxes(auto& copier, std::span<const Box> boxes, Stores stores) {
+  RunBatch batch(copier, stores);
   const auto copy_strip = [&](const Strip& strip) {
     switch (strip.bytes) {
       case 1:
-        return CopyElements<1>(mover, strip);
+        return CopyElements<1>(copier, strip);
       case 2:
-        return CopyElements<2>(mover, strip);
+        return CopyElements<2>(copier, strip);
       case 4:
-        return CopyElements<4>(mover, strip);
+        return CopyElements<4>(copier, strip);
       default:
         for (int64_t i = 0; i < strip.count; ++i) batch.Add(RunAt(strip, i));
     }
@@ -94,14 +95,14 @@ void CopyElements(auto& mover, const Strip& strip) {
 }  // namespace
 
 void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
-  Copier mover;
-  CopyBoxes(mover, boxes, stores);
+  PlainCopier copier;
+  CopyBoxes(copier, boxes, stores);
 }
 
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed) {
-  Summer mover({packed});
-  CopyBoxes(mover, boxes, stores);
-  return mover.sum();
+  SummingCopier copier({packed});
+  CopyBoxes(copier, boxes, stores);
+  return copier.sum();
 }
 
 // A CPU without the instruction skips it.

@@ -81,14 +81,14 @@ inline void Announce(Run run, int64_t first = 0) {
     __builtin_prefetch(run.src + at);
 }
 
-// With fewer whole lines than this, partial ones at its ends would make streaming slow.
+// Partial lines at the ends of a short run would make streaming slow.
 inline bool CanStream(Run run) { return run.bytes >= 4 * kLine || run.WritesWholeLines(); }
 
 // Asks for the lines of a destination that cannot be streamed, and so must be read first.
 [[gnu::target("prfchw")]] inline void ClaimUnstreamed(Run run) {
   if (run.WritesWholeLines()) return;
-  const int64_t step = CanStream(run) ? run.bytes : kLine;
-  for (int64_t at = 0; at < run.bytes; at += step) __builtin_prefetch(run.dst + at, /*rw=*/1);
+  const int64_t front = CanStream(run) ? 1 : run.bytes;
+  for (int64_t at = 0; at < front; at += kLine) __builtin_prefetch(run.dst + at, /*rw=*/1);
   __builtin_prefetch(run.dst + run.bytes - 1, /*rw=*/1);
 }
 
@@ -128,8 +128,9 @@ template <typename Mover>
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto after = [&](size_t places) { return runs[std::min(i + places, runs.size() - 1)]; };
     if (stores == Stores::kCached) {
-      // With a checksum to work out, the core sees little past a stall. So the first lines of
-      // three runs are asked for together, and each line three times, in case a request is dropped.
+      // A gather stalls at each jump, the more so with a checksum. So the first lines of three runs
+      // are asked for together. A busy core may drop a request, so a run is announced again at a
+      // half and a quarter of the lead.
       if (i % 3 == 0) {
         for (size_t beyond = 1; beyond <= 3; ++beyond) __builtin_prefetch(after(lead + beyond).src);
       }

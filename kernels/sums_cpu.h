@@ -74,7 +74,7 @@ struct Slot : Packed {
     return {is_source ? run.src : run.dst, static_cast<size_t>(run.bytes)};
   }
   uint32_t Offset(const char* byte) const { return reinterpret_cast<uintptr_t>(byte) - slot; }
-  const char* NextLine(const char* byte) const { return byte + -Offset(byte) % kLine; }
+  const char* RoundUpToLine(const char* byte) const { return byte + -Offset(byte) % kLine; }
 
   template <Stores kStores>
   void CopyTapped(Run run, auto ahead, auto& tap) const {
@@ -129,7 +129,7 @@ class SummingMover {
 class TrailingMover {
  public:
   TrailingMover(Slot slot, const char* start)
-      : slot_(slot), next_(slot.NextLine(start)), owed_(start - next_ - kLag) {
+      : slot_(slot), next_(slot.RoundUpToLine(start)), owed_(start - next_ - kLag) {
     wide_.Seek(slot.Offset(next_) / 8);
   }
 
@@ -139,11 +139,12 @@ class TrailingMover {
 
   template <Stores kStores>
   void Lines(Run run, auto ahead) {
-    if (owed_ < 0) {
+    if (owed_ < 0) {  // The copy first gets ahead, by the lag and any partial line at the start.
       const int64_t head_start = std::min(run.bytes, kLag + kLine);
       CopyLines<kStores>(run.Part(0, head_start), ahead);
       owed_ += head_start;
       run = run.Part(head_start, run.bytes - head_start);
+      for (const char*& place : ahead) place += head_start;
     }
     slot_.CopyTapped<kStores>(run, ahead, *this);
   }
@@ -171,10 +172,10 @@ class TrailingMover {
   int64_t owed_;  // How far beyond the lag the sum is behind.
 };
 
-// Copies batches of runs, each with the mover that suits it.
-class Summer {
+// A copier that gives each batch to the mover that suits it.
+class SummingCopier {
  public:
-  explicit Summer(Slot slot) : summing_(slot), slot_(slot) {}
+  explicit SummingCopier(Slot slot) : summing_(slot), slot_(slot) {}
 
   uint64_t sum() const { return summing_.sum() + trailed_; }
 
@@ -187,7 +188,7 @@ class Summer {
     TrailingMover trailing(slot_, start);
     CopyRuns(trailing, runs, lead, stores);
     trailed_ += trailing.Finish(end);
-    const char* lines = std::min(slot_.NextLine(start), end);
+    const char* lines = std::min(slot_.RoundUpToLine(start), end);
     summing_.Add({start, lines});
     summing_.Add({lines + (end - lines) / kLine * kLine, end});
   }

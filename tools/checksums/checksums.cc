@@ -12,6 +12,7 @@
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
+#include "absl/flags/reflection.h"
 #include "kvhaul/kvhaul.h"
 #include "tools/checksums/contents.h"
 #include "tools/checksums/sender.h"
@@ -109,6 +110,11 @@ void Hold(const Workload& workload) {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
+  for (const auto* size : {&FLAGS_pages, &FLAGS_page_size, &FLAGS_row_words}) {
+    if (absl::GetFlag(*size) != 0) continue;
+    std::cerr << "--" << absl::GetFlagReflectionHandle(*size).Name() << " must be at least 1\n";
+    return 2;
+  }
   using enum kvhaul::Memory;
   kvhaul::checksums::Hold(kvhaul::checksums::Workload({
       .from = absl::GetFlag(FLAGS_from_gpu) ? kDevice : kHost,
