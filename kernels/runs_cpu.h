@@ -124,16 +124,17 @@ template <typename Mover>
 [[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
                                                            size_t lead, Stores stores) {
   Mover mover = result;
+  const bool source_jumps = runs.size() > 1 && runs[1].src != runs[0].src + runs[0].bytes;
   for (size_t i = 0; i < std::min(lead, runs.size()); ++i) Announce(runs[i]);
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto after = [&](size_t places) { return runs[std::min(i + places, runs.size() - 1)]; };
+    // The core stalls at each new page, so it meets three at once.
+    if (source_jumps && i % 3 == 0) {
+      for (size_t beyond = 1; beyond <= 3; ++beyond) __builtin_prefetch(after(lead + beyond).src);
+    }
     if (stores == Stores::kCached) {
-      // A gather stalls at each jump, the more so with a checksum. So the first lines of three runs
-      // are asked for together. A busy core may drop a request, so a run is announced again at a
-      // half and a quarter of the lead.
-      if (i % 3 == 0) {
-        for (size_t beyond = 1; beyond <= 3; ++beyond) __builtin_prefetch(after(lead + beyond).src);
-      }
+      // A busy core may drop a request, so runs are announced again at a half and a quarter of the
+      // lead. The miss would hold up a summed gather most.
       CopyRun<Stores::kCached>(mover, runs[i], after(lead), after((lead + 3) / 4),
                                after((lead + 1) / 2));
       continue;
