@@ -129,7 +129,9 @@ class SummingMover {
 class TrailingMover {
  public:
   TrailingMover(Slot slot, const char* start)
-      : slot_(slot), next_(slot.RoundUpToLine(start)), owed_(start - next_ - kLag) {
+      : slot_(slot),
+        next_(slot.RoundUpToLine(start)),
+        owed_(start - next_ - (slot.is_source ? 0 : kLag)) {
     wide_.Seek(slot.Offset(next_) / 8);
   }
 
@@ -159,7 +161,7 @@ class TrailingMover {
   }
 
  private:
-  static constexpr int64_t kLag = 2048;  // So that the stores have left the core's queue.
+  static constexpr int64_t kLag = 1024;  // So that a gather's stores have left the core's queue.
 
   void SumLine() {
     wide_.Read(next_);
