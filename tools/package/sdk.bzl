@@ -17,8 +17,20 @@ cc_library(
 exports_files(["bin/kvhaul"])
 """
 
+def _watch_sources(rctx, source):
+    """Without this, Bazel would keep the old package when the project names another commit."""
+    rctx.watch(source.get_child(".bazelrc"))
+    for entry in source.readdir(watch = "no"):
+        if entry.basename.startswith((".", "bazel-")):  # Such as the build's tools and outputs.
+            continue
+        if entry.is_dir:
+            rctx.watch_tree(entry)
+        else:
+            rctx.watch(entry)
+
 def _kvhaul_sdk_impl(rctx):
     source = rctx.path(Label("//:WORKSPACE")).dirname
+    _watch_sources(rctx, source)
     build = [source.get_child("bazelw"), "--batch", "build", "//:package"]
     if rctx.execute(build, working_directory = str(source), timeout = 7200, quiet = False).return_code:
         fail("kvhaul did not build")
