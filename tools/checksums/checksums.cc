@@ -20,9 +20,13 @@
 
 ABSL_FLAG(bool, from_gpu, false, "Keep the source's pool on the GPU");
 ABSL_FLAG(bool, to_gpu, false, "Keep the destination's pool on the GPU");
+ABSL_FLAG(bool, fp32, false, "Use elements of 4 bytes, as states do, and not of 2");
 ABSL_FLAG(uint16_t, pages, 64, "How many pages a request has");
 ABSL_FLAG(uint16_t, page_size, 16, "How many tokens a page has");
-ABSL_FLAG(uint16_t, row_words, 256, "How many words of 8 bytes a token's keys have in a layer");
+ABSL_FLAG(uint16_t, heads, 1, "How many heads a layer has");
+ABSL_FLAG(uint16_t, row_words, 256, "How many words of 8 bytes a token's keys have in a head");
+ABSL_FLAG(std::string, from_order, "PHD", "The order of the axes in the source's pages");
+ABSL_FLAG(std::string, to_order, "PHD", "The order of the axes in the destination's pages");
 
 namespace kvhaul::checksums {
 namespace {
@@ -44,7 +48,9 @@ struct Receiver {
 class Contest {
  public:
   explicit Contest(const Workload& workload) : workload_(workload) {
-    Fill(like_source_);
+    const Pool source = Allocate(workload.setting().from);
+    Fill(source);
+    CopyAll(source, like_source_);
     if (HasArrived(Workload(workload).Next()))
       Die({Code::kInternal, "unsent pages pass the check"});
   }
@@ -61,14 +67,19 @@ class Contest {
   }
 
  private:
+  // Where the destination's pool lies, so that it can be compared with.
+  Pool Allocate(const End& end) const {
+    return *Pool::Allocate(workload_.layout(end), workload_.setting().to.memory);
+  }
+
   bool HasArrived(const Request& request) const {
     return SameBytes(like_source_, request.from, destination_, request.to);
   }
 
   Workload workload_;
   std::string sender_ = StartSender(workload_);
-  Pool like_source_ = *Pool::Allocate(workload_.layout(), workload_.setting().to);
-  Pool destination_ = *Pool::Allocate(workload_.layout(), workload_.setting().to);
+  Pool like_source_ = Allocate(workload_.setting().to);
+  Pool destination_ = Allocate(workload_.setting().to);
 };
 
 // The median over the rounds, and the two ranks that bound it with 95% confidence.
@@ -110,15 +121,23 @@ void Hold(const Workload& workload) {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
-  for (const auto* size : {&FLAGS_pages, &FLAGS_page_size, &FLAGS_row_words}) {
+  for (const auto* size : {&FLAGS_pages, &FLAGS_page_size, &FLAGS_heads, &FLAGS_row_words}) {
     if (absl::GetFlag(*size) != 0) continue;
     std::cerr << "--" << absl::GetFlagReflectionHandle(*size).Name() << " must be at least 1\n";
     return 2;
   }
+  for (const auto* order : {&FLAGS_from_order, &FLAGS_to_order}) {
+    if (std::ranges::is_permutation(absl::GetFlag(*order), std::string_view("PHD"))) continue;
+    std::cerr << "--" << absl::GetFlagReflectionHandle(*order).Name()
+              << " must have each of P, H and D once\n";
+    return 2;
+  }
   using enum kvhaul::Memory;
   kvhaul::checksums::Hold(kvhaul::checksums::Workload({
-      .from = absl::GetFlag(FLAGS_from_gpu) ? kDevice : kHost,
-      .to = absl::GetFlag(FLAGS_to_gpu) ? kDevice : kHost,
+      .from = {absl::GetFlag(FLAGS_from_gpu) ? kDevice : kHost, absl::GetFlag(FLAGS_from_order)},
+      .to = {absl::GetFlag(FLAGS_to_gpu) ? kDevice : kHost, absl::GetFlag(FLAGS_to_order)},
+      .dtype = absl::GetFlag(FLAGS_fp32) ? kvhaul::DType::kFp32 : kvhaul::DType::kBf16,
+      .heads = absl::GetFlag(FLAGS_heads),
       .row_words = absl::GetFlag(FLAGS_row_words),
       .page_size = absl::GetFlag(FLAGS_page_size),
       .pages = absl::GetFlag(FLAGS_pages),

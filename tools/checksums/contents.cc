@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <random>
 #include <span>
 #include <vector>
 
 #include "cli/bench/cuda_handles.h"
+#include "kvhaul/copy.h"
 #include "tools/checksums/compare.h"
 
 namespace kvhaul::checksums {
@@ -60,6 +62,15 @@ void Fill(const Pool& pool) {
   }
   // A copy from pageable memory may return before its last bytes have landed.
   if (OnGpu(pool)) Check(cudaStreamSynchronize(nullptr), "filling the pool");
+}
+
+void CopyAll(const Pool& from, const Pool& to) {
+  const Group& group = from.layout().groups[0];
+  Selection all = {.tokens = group.pages * group.page_size};
+  all.pages.resize(group.pages);
+  std::iota(all.pages.begin(), all.pages.end(), 0);
+  if (const Status status = Copy(from, all, to, all); !status.ok()) Die(status);
+  if (OnGpu(to)) Check(cudaStreamSynchronize(nullptr), "copying the pool");
 }
 
 bool SameBytes(const Pool& source, const Selection& from, const Pool& destination,

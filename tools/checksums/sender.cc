@@ -17,7 +17,8 @@ namespace {
 [[noreturn]] void Serve(Workload workload, const Descriptor& to_parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   Agent agent = *Agent::Create({.path = Path::kStaged});
-  const Pool source = *agent.Allocate(workload.layout(), workload.setting().from);
+  const End& from = workload.setting().from;
+  const Pool source = *agent.Allocate(workload.layout(from), from.memory);
   Fill(source);
   std::ignore = write(to_parent.get(), agent.address().data(), agent.address().size());
   while (true) {

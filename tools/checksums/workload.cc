@@ -2,23 +2,34 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace kvhaul::checksums {
 namespace {
 
-constexpr int kElementsInWord = 4;
 constexpr int kRequestsInPool = 4;
+
+void Reorder(Field& field, int page_size, std::string_view order) {
+  int64_t bytes = SizeOf(field.dtype);
+  for (const char letter : order | std::views::reverse) {
+    Axis& axis = letter == 'H' ? field.axes.front() : field.axes.back();
+    (letter == 'P' ? field.slot_stride : axis.stride) = bytes;
+    bytes *= letter == 'P' ? page_size : axis.size;
+  }
+}
 
 }  // namespace
 
-Layout Workload::layout() const {
+Layout Workload::layout(const End& end) const {
   Model model{.name = "rows", .layers = 32};
-  const int size = setting_.row_words * kElementsInWord;
+  const int size = setting_.row_words * sizeof(uint64_t) / SizeOf(setting_.dtype);
   model.attention = {
-      {.layers = std::vector<int>(model.layers), .heads = 1, .key_size = size, .value_size = size}};
+      {.layers = std::vector<int>(model.layers), .heads = setting_.heads, .key_size = size, .value_size = size}};
   std::iota(model.attention[0].layers.begin(), model.attention[0].layers.end(), 0);
-  return *Layout::ForModel(
-      model, {.page_size = setting_.page_size, .pages = kRequestsInPool * setting_.pages});
+  Layout layout = *Layout::ForModel(
+      model, {.page_size = setting_.page_size, .pages = kRequestsInPool * setting_.pages, .kv_dtype = setting_.dtype});
+  for (Field& field : layout.groups[0].fields) Reorder(field, setting_.page_size, end.order);
+  return layout;
 }
 
 Request Workload::Next() { return {std::to_string(given_++), Shuffled(), Shuffled()}; }

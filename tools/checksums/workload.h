@@ -3,6 +3,7 @@
 
 #include <random>
 #include <string>
+#include <utility>
 
 #include "kvhaul/pool.h"
 
@@ -14,10 +15,17 @@ struct Request {
   Selection to;
 };
 
+struct End {
+  Memory memory;
+  std::string order;  // Of a page's axes, outermost first: P for tokens, H for heads, D within one.
+};
+
 struct Setting {
-  Memory from;
-  Memory to;
-  int row_words;  // Of 8 bytes, in a token's keys or values of one layer.
+  End from;
+  End to;
+  DType dtype;
+  int heads;
+  int row_words;  // Of 8 bytes, in a token's keys or values of one head.
   int page_size;
   int pages;  // Of a request.
 };
@@ -26,10 +34,10 @@ struct Setting {
 // agree without a word.
 class Workload {
  public:
-  explicit Workload(Setting setting) : setting_(setting) {}
+  explicit Workload(Setting setting) : setting_(std::move(setting)) {}
 
   const Setting& setting() const { return setting_; }
-  Layout layout() const;
+  Layout layout(const End& end) const;
   Request Next();
 
  private:
