@@ -4,12 +4,15 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/nest.h"
 #include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
 #include "kernels/sums_cpu.h"
 
 namespace kvhaul::kernels {
 namespace {
+
+bool CanMoveLines() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw"); }
 
 // A copier takes batches of runs, and is told of what has been copied without it.
 struct PlainCopier : PlainMover {
@@ -38,7 +41,7 @@ class RunBatch {
   void Flush() {
     if (size_ == 0) return;
     const std::span runs(runs_.data(), size_);
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw")) {
+    if (CanMoveLines()) {
       copier_.Copy(runs, Lead(), stores_);
     } else {
       for (const Run run : runs) CopyBytes(copier_, run);
@@ -71,7 +74,7 @@ void CopyElements(auto& copier, const Strip& strip) {
   for (int64_t i = 0; i < strip.count; ++i) CopyBytes(copier, RunAt(strip, i).Part(0, kBytes));
 }
 
-[[gnu::flatten]] void CopyBoxes(auto& copier, std::span<const Box> boxes, Stores stores) {
+[[gnu::flatten]] void CopyBox(auto& copier, const Box& box, Stores stores) {
   RunBatch batch(copier, stores);
   const auto copy_strip = [&](const Strip& strip) {
     switch (strip.bytes) {
@@ -85,23 +88,48 @@ void CopyElements(auto& copier, const Strip& strip) {
         for (int64_t i = 0; i < strip.count; ++i) batch.Add(RunAt(strip, i));
     }
   };
-  for (const Box& box : boxes) {
-    ForEachStrip(box, copy_strip);
-    batch.Flush();  // A gap before the next box would keep the sum from trailing.
+  ForEachStrip(box, copy_strip);
+  batch.Flush();
+}
+
+// Elements and other very short runs cost more to sum one by one than to read again, all together.
+bool PaysToReread(const Box& box, const Side& slot, const Side& pool) {
+  const Side dense = box.Dense(slot.base);
+  if (slot.table != nullptr || slot.strides != dense.strides || slot.row_stride != dense.row_stride)
+    return false;
+  const int64_t rows = pool.by_slot ? 1 : pool.page_rows;
+  return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes < 2 * kLine;
+}
+
+void CopyAndReread(SummingCopier& copier, const Box& box, const Side& slot, Stores stores) {
+  PlainCopier plain;
+  CopyBox(plain, box, stores);
+  for (int64_t plane = 0; plane < box.planes; ++plane) {
+    const auto* start = reinterpret_cast<const char*>(slot.Plane(plane) + slot.RowOffset(0));
+    copier.Reread(start, start + box.rows * box.row_bytes());
   }
-  _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 
 }  // namespace
 
 void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
   PlainCopier copier;
-  CopyBoxes(copier, boxes, stores);
+  for (const Box& box : boxes) CopyBox(copier, box, stores);
+  _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed) {
   SummingCopier copier({packed});
-  CopyBoxes(copier, boxes, stores);
+  for (const Box& box : boxes) {
+    const Side& slot = packed.is_source ? box.src : box.dst;
+    const Side& pool = packed.is_source ? box.dst : box.src;
+    if (CanMoveLines() && PaysToReread(box, slot, pool)) {
+      CopyAndReread(copier, box, slot, stores);
+    } else {
+      CopyBox(copier, box, stores);
+    }
+  }
+  _mm_sfence();
   return copier.sum();
 }
 

@@ -21,6 +21,12 @@ inline constexpr int64_t kLookAhead = 4096;
 
 struct Run {
   Run Part(int64_t first, int64_t count) const { return {src + first, dst + first, count}; }
+  // Cuts off the front, and returns it.
+  Run Take(int64_t count) {
+    const Run front = Part(0, count);
+    *this = Part(count, bytes - count);
+    return front;
+  }
   bool WritesWholeLines() const { return (reinterpret_cast<uintptr_t>(dst) | bytes) % kLine == 0; }
 
   const char* src;
@@ -95,26 +101,25 @@ inline bool CanStream(Run run) { return run.bytes >= 4 * kLine || run.WritesWhol
 // Copies one run, and announces the `coming` one. It announces any `nearer` ones again.
 template <Stores kStores, typename Mover>
 void CopyRun(Mover& mover, Run run, Run coming, auto... nearer) {
-  const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
-  const int64_t body = (run.bytes - head) / kLine * kLine;
-  const int64_t tail = run.bytes - head - body;
-  const Run early = run.Part(head, std::max<int64_t>(body - kLookAhead, 0));
-  const Run late = run.Part(head + early.bytes, body - early.bytes);
   const auto copy_short = [&](Run part) {
     CopyShort(part);
     mover.Copied(part);
   };
-  if (head != 0) copy_short(run.Part(0, head));
-  if (early.bytes != 0) {
+  const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
+  if (head != 0) copy_short(run.Take(head));
+  if (run.bytes >= kLookAhead + kLine) [[unlikely]] {  // A short run needs the registers more.
+    const Run early = run.Take((run.bytes - kLookAhead) & -kLine);
     if constexpr (kStores == Stores::kStreaming && std::is_same_v<Mover, PlainMover>) {
       CopyLines<kStores>(early, std::array<const char*, 0>());  // The hardware does better alone.
     } else {
       mover.template Lines<kStores>(early, std::array{early.src + kLookAhead});
     }
   }
-  if (late.bytes != 0) mover.template Lines<kStores>(late, std::array{nearer.src..., coming.src});
-  if (tail != 0) copy_short(run.Part(head + body, tail));
-  Announce(coming, late.bytes);
+  const int64_t late = run.bytes & -kLine;
+  if (late != 0)
+    mover.template Lines<kStores>(run.Take(late), std::array{nearer.src..., coming.src});
+  if (run.bytes != 0) copy_short(run);
+  Announce(coming, late);
 }
 
 // The hardware cannot foresee the jump to a shuffled page. So each run is announced while the one
@@ -138,6 +143,12 @@ template <typename Mover>
       CopyRun<Stores::kCached>(mover, runs[i], after(lead), after((lead + 3) / 4),
                                after((lead + 1) / 2));
       continue;
+    }
+    // It meets the pages of partial lines three at once too.
+    if (i % 3 == 0 && !runs[i].WritesWholeLines()) {
+#pragma GCC unroll 3
+      for (size_t beyond = 1; beyond <= 3; ++beyond)
+        __builtin_prefetch(after(lead + beyond).dst, /*rw=*/1);
     }
     ClaimUnstreamed(after(lead));
     CanStream(runs[i]) ? CopyRun<Stores::kStreaming>(mover, runs[i], after(lead))

@@ -26,15 +26,11 @@ class WideChecksum {
   }
 
   [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
-    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
-    Add(front, weights);
-    Add(back, _mm256_srli_epi64(weights, 32));
-    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
+    AddLine(Split(front), Split(back));
   }
 
   [[gnu::target("avx2")]] void Read(const char* line) {
-    const auto* halves = reinterpret_cast<const __m256i*>(line);
-    (*this)(_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1));
+    AddLine(Load(line), Load(line + kLine / 2));
   }
 
   uint64_t value() const {
@@ -44,9 +40,32 @@ class WideChecksum {
   }
 
  private:
-  [[gnu::target("avx2")]] void Add(__m256i words, __m256i weights) {
-    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words, weights));
-    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(_mm256_srli_epi64(words, 32), weights));
+  // The halves of four words. A product ignores what lies above them in their lanes.
+  struct Words {
+    __m256i low;
+    __m256i high;
+  };
+
+  [[gnu::target("avx2")]] static Words Split(__m256i words) {
+    return {words, _mm256_srli_epi64(words, 32)};
+  }
+
+  // A load can bring the high halves down by itself, which spares the arithmetic units.
+  [[gnu::target("avx2")]] static Words Load(const char* words) {
+    const __m256 high = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(words)));
+    return {_mm256_loadu_si256(reinterpret_cast<const __m256i*>(words)), _mm256_castps_si256(high)};
+  }
+
+  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
+    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    Add(front, weights);
+    Add(back, _mm256_srli_epi64(weights, 32));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
+  }
+
+  [[gnu::target("avx2")]] void Add(const Words& words, __m256i weights) {
+    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words.low, weights));
+    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(words.high, weights));
   }
 
   __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
@@ -143,9 +162,8 @@ class TrailingMover {
   void Lines(Run run, auto ahead) {
     if (owed_ < 0) {  // The copy first gets ahead, by the lag and any partial line at the start.
       const int64_t head_start = std::min(run.bytes, kLag + kLine);
-      CopyLines<kStores>(run.Part(0, head_start), ahead);
+      CopyLines<kStores>(run.Take(head_start), ahead);
       owed_ += head_start;
-      run = run.Part(head_start, run.bytes - head_start);
       for (const char*& place : ahead) place += head_start;
     }
     slot_.CopyTapped<kStores>(run, ahead, *this);
@@ -189,13 +207,24 @@ class SummingCopier {
     const char* end = slot_.Of(runs.back()).data() + runs.back().bytes;
     TrailingMover trailing(slot_, start);
     CopyRuns(trailing, runs, lead, stores);
+    Finish(trailing, start, end);
+  }
+
+  // Sums bytes of the slot that have been copied without it.
+  [[gnu::target("avx2")]] void Reread(const char* start, const char* end) {
+    TrailingMover trailing(slot_, start);
+    Finish(trailing, start, end);
+  }
+
+ private:
+  [[gnu::target("avx2"), gnu::flatten]] void Finish(TrailingMover trailing, const char* start,
+                                                    const char* end) {
     trailed_ += trailing.Finish(end);
     const char* lines = std::min(slot_.RoundUpToLine(start), end);
     summing_.Add({start, lines});
     summing_.Add({lines + (end - lines) / kLine * kLine, end});
   }
 
- private:
   // Trailing pays for short runs that have partial lines, and for long ones in a gather, which
   // waits for its source. A scatter of long runs is too fast to read its slot twice.
   bool PaysToTrail(std::span<const Run> runs) const {

@@ -91,12 +91,31 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 // As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
-  for (const int bytes : {3, 7, 15, 31, 63, 64, 65, 128, 132, 656, 1024, 1027, 5000}) {
+  for (const int bytes : {3, 7, 15, 31, 63, 64, 65, 127, 128, 132, 656, 1024, 1027, 5000}) {
     Scenario scenario;
     for (const int rows : {1, 2, 17, 260}) {
       for (const int misalignment : {0, 1, 8, 63}) {
         const Box box = {.rows = rows, .run_bytes = bytes};
         const Arrangement slot = {.misalignment = misalignment};
+        scenario.Add(box, pool, slot).Add(box, slot, pool);
+      }
+    }
+    Check(scenario);
+  }
+}
+
+// Such short runs are summed from the slot, once all of them are copied.
+TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
+  for (const int bytes : {1, 2, 4, 16}) {
+    const Box box = {.planes = 3, .rows = 21, .dims = {2, 5, 7}, .run_bytes = bytes};
+    Scenario scenario;
+    for (const bool planes_in_pages : {false, true}) {
+      const Arrangement pool = {
+          .page_rows = 4, .planes_in_pages = planes_in_pages, .transposed = true};
+      for (const Arrangement& slot : {Arrangement{},
+                                      {.first_row = 3, .misalignment = 1},
+                                      {.plane_table = true},
+                                      {.row_padding = 8}}) {
         scenario.Add(box, pool, slot).Add(box, slot, pool);
       }
     }

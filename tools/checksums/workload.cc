@@ -23,11 +23,14 @@ void Reorder(Field& field, int page_size, std::string_view order) {
 Layout Workload::layout(const End& end) const {
   Model model{.name = "rows", .layers = 32};
   const int size = setting_.row_words * sizeof(uint64_t) / SizeOf(setting_.dtype);
-  model.attention = {
-      {.layers = std::vector<int>(model.layers), .heads = setting_.heads, .key_size = size, .value_size = size}};
+  model.attention = {{.layers = std::vector<int>(model.layers),
+                      .heads = setting_.heads,
+                      .key_size = size,
+                      .value_size = size}};
   std::iota(model.attention[0].layers.begin(), model.attention[0].layers.end(), 0);
-  Layout layout = *Layout::ForModel(
-      model, {.page_size = setting_.page_size, .pages = kRequestsInPool * setting_.pages, .kv_dtype = setting_.dtype});
+  Layout layout = *Layout::ForModel(model, {.page_size = setting_.page_size,
+                                            .pages = kRequestsInPool * setting_.pages,
+                                            .kv_dtype = setting_.dtype});
   for (Field& field : layout.groups[0].fields) Reorder(field, setting_.page_size, end.order);
   return layout;
 }
