@@ -48,9 +48,7 @@ struct Receiver {
 class Contest {
  public:
   explicit Contest(const Workload& workload) : workload_(workload) {
-    const Pool source = Allocate(workload.setting().from);
-    Fill(source);
-    CopyAll(source, like_source_);
+    Fill(like_source_);
     if (HasArrived(Workload(workload).Next()))
       Die({Code::kInternal, "unsent pages pass the check"});
   }
@@ -67,9 +65,9 @@ class Contest {
   }
 
  private:
-  // Where the destination's pool lies, so that it can be compared with.
-  Pool Allocate(const End& end) const {
-    return *Pool::Allocate(workload_.layout(end), workload_.setting().to.memory);
+  Pool NewDestination() const {
+    const End& to = workload_.setting().to;
+    return *Pool::Allocate(workload_.layout(to), to.memory);
   }
 
   bool HasArrived(const Request& request) const {
@@ -78,8 +76,8 @@ class Contest {
 
   Workload workload_;
   std::string sender_ = StartSender(workload_);
-  Pool like_source_ = Allocate(workload_.setting().to);
-  Pool destination_ = Allocate(workload_.setting().to);
+  Pool like_source_ = NewDestination();
+  Pool destination_ = NewDestination();
 };
 
 // The median over the rounds, and the two ranks that bound it with 95% confidence.

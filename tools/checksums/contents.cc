@@ -1,14 +1,13 @@
 #include "tools/checksums/contents.h"
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
-#include <numeric>
 #include <random>
 #include <span>
 #include <vector>
 
 #include "cli/bench/cuda_handles.h"
-#include "kvhaul/copy.h"
 #include "tools/checksums/compare.h"
 
 namespace kvhaul::checksums {
@@ -18,6 +17,27 @@ bool OnGpu(const Pool& pool) { return *pool.memory() == Memory::kDevice; }
 
 void Check(cudaError_t error, std::string_view action) {
   if (error != cudaSuccess) Die(cli::CudaStatus(error, action));
+}
+
+// Moves elements from the order PHD into that of the group, without the help of the code under
+// test.
+void Arrange(std::vector<uint64_t>& words, const Group& group) {
+  const Field& field = group.fields[0];
+  const Axis& heads = field.axes.front();
+  const Axis& within = field.axes.back();
+  const int64_t bytes = SizeOf(field.dtype);
+  if (within.stride == bytes && heads.stride == within.size * bytes) return;
+  const std::vector<uint64_t> in_order = words;
+  const auto* from = reinterpret_cast<const char*>(in_order.data());
+  for (int64_t slot = 0; slot < group.pages * group.page_size; ++slot) {
+    char* row = reinterpret_cast<char*>(words.data()) + slot / group.page_size * field.page_stride +
+                slot % group.page_size * field.slot_stride;
+    for (int64_t head = 0; head < heads.size; ++head) {
+      for (int64_t i = 0; i < within.size; ++i, from += bytes) {
+        std::memcpy(row + head * heads.stride + i * within.stride, from, bytes);
+      }
+    }
+  }
 }
 
 std::vector<PagePair> Pair(const Buffers& sent, const Selection& from, const Buffers& received,
@@ -52,6 +72,7 @@ void Fill(const Pool& pool) {
   for (size_t i = 0; i < buffers.data_ptrs.size(); ++i) {
     std::vector<uint64_t> words(buffers.lengths[i] / sizeof(uint64_t));
     std::ranges::generate(words, std::ref(random));
+    Arrange(words, pool.layout().groups[0]);
     if (OnGpu(pool)) {
       Check(cudaMemcpy(buffers.data_ptrs[i], words.data(), buffers.lengths[i],
                        cudaMemcpyHostToDevice),
@@ -62,15 +83,6 @@ void Fill(const Pool& pool) {
   }
   // A copy from pageable memory may return before its last bytes have landed.
   if (OnGpu(pool)) Check(cudaStreamSynchronize(nullptr), "filling the pool");
-}
-
-void CopyAll(const Pool& from, const Pool& to) {
-  const Group& group = from.layout().groups[0];
-  Selection all = {.tokens = group.pages * group.page_size};
-  all.pages.resize(group.pages);
-  std::iota(all.pages.begin(), all.pages.end(), 0);
-  if (const Status status = Copy(from, all, to, all); !status.ok()) Die(status);
-  if (OnGpu(to)) Check(cudaStreamSynchronize(nullptr), "copying the pool");
 }
 
 bool SameBytes(const Pool& source, const Selection& from, const Pool& destination,

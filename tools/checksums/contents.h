@@ -7,11 +7,8 @@
 
 namespace kvhaul::checksums {
 
-// With random bytes, which are the same each time.
+// With random elements, which are the same each time, and whatever the order of a page's axes.
 void Fill(const Pool& pool);
-
-// Each page to the page of the same id, whatever the order of their axes.
-void CopyAll(const Pool& from, const Pool& to);
 
 // The pools are alike. On the GPU it compares in place: to download every request, as `kvhaul
 // bench` does, would take far longer than to move it.
