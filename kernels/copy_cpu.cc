@@ -93,6 +93,7 @@ void CopyElements(auto& copier, const Strip& strip) {
 }
 
 // Elements and other very short runs cost more to sum one by one than to read again, all together.
+// That needs rows without gaps in the slot. A table of slots is taken to be shuffled.
 bool PaysToReread(const Box& box, const Side& slot, const Side& pool) {
   const Side dense = box.Dense(slot.base);
   if (slot.table != nullptr || slot.strides != dense.strides || slot.row_stride != dense.row_stride)
@@ -129,7 +130,7 @@ uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packe
       CopyBox(copier, box, stores);
     }
   }
-  _mm_sfence();
+  _mm_sfence();  // As above.
   return copier.sum();
 }
 

@@ -144,7 +144,7 @@ template <typename Mover>
                                after((lead + 1) / 2));
       continue;
     }
-    // It meets the pages of partial lines three at once too.
+    // Partial lines must be read first, so the destination's pages are met three at once too.
     if (i % 3 == 0 && !runs[i].WritesWholeLines()) {
 #pragma GCC unroll 3
       for (size_t beyond = 1; beyond <= 3; ++beyond)

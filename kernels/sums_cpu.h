@@ -1,4 +1,4 @@
-// The movers that work out a slot's checksum while the CPU copies into it or out of it.
+// Works out a slot's checksum while the CPU copies into it or out of it, or just afterwards.
 
 #ifndef KVHAUL_KERNELS_SUMS_CPU_H_
 #define KVHAUL_KERNELS_SUMS_CPU_H_

@@ -89,6 +89,7 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 }
 
 // As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
+// Behind a table, the shortest runs too are summed as they are copied.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
   for (const int bytes : {3, 7, 15, 31, 63, 64, 65, 127, 128, 132, 656, 1024, 1027, 5000}) {
@@ -98,6 +99,10 @@ TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
         const Box box = {.rows = rows, .run_bytes = bytes};
         const Arrangement slot = {.misalignment = misalignment};
         scenario.Add(box, pool, slot).Add(box, slot, pool);
+        if (bytes >= 128) continue;
+        const Arrangement tabled = {
+            .page_rows = 1, .shuffled = false, .misalignment = misalignment};
+        scenario.Add(box, pool, tabled).Add(box, tabled, pool);
       }
     }
     Check(scenario);
