@@ -26,6 +26,7 @@ cc_library(
     name = "copy_cpu",
     srcs = [
         "copy_cpu.cc",
+        "line_sums_cpu.h",
         "runs_cpu.h",
         "sums_cpu.h",
     ],

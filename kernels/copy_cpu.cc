@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/line_sums_cpu.h"
 #include "kernels/nest.h"
 #include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
@@ -102,13 +103,28 @@ bool PaysToReread(const Box& box, const Side& slot, const Side& pool) {
   return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes < 2 * kLine;
 }
 
-void CopyAndReread(SummingCopier& copier, const Box& box, const Side& slot, Stores stores) {
+void CopyAndReread(auto& copier, const Box& box, const Side& slot, Stores stores) {
   PlainCopier plain;
   CopyBox(plain, box, stores);
   for (int64_t plane = 0; plane < box.planes; ++plane) {
     const auto* start = reinterpret_cast<const char*>(slot.Plane(plane) + slot.RowOffset(0));
     copier.Reread(start, start + box.rows * box.row_bytes());
   }
+}
+
+template <typename LineSum>
+uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
+  SummingCopier<LineSum> copier({packed});
+  for (const Box& box : boxes) {
+    const Side& slot = packed.is_source ? box.src : box.dst;
+    const Side& pool = packed.is_source ? box.dst : box.src;
+    if (CanMoveLines() && PaysToReread(box, slot, pool)) {
+      CopyAndReread(copier, box, slot, stores);
+    } else {
+      CopyBox(copier, box, stores);
+    }
+  }
+  return copier.sum();
 }
 
 }  // namespace
@@ -119,19 +135,18 @@ void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
   _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 
-uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed) {
-  SummingCopier copier({packed});
-  for (const Box& box : boxes) {
-    const Side& slot = packed.is_source ? box.src : box.dst;
-    const Side& pool = packed.is_source ? box.dst : box.src;
-    if (CanMoveLines() && PaysToReread(box, slot, pool)) {
-      CopyAndReread(copier, box, slot, stores);
-    } else {
-      CopyBox(copier, box, stores);
-    }
-  }
+// VBMI2 rules out the first CPUs with AVX-512, which lower their clock for it.
+Vectors WidestVectors() {
+  return __builtin_cpu_supports("avx512vbmi2") ? Vectors::kAvx512 : Vectors::kAvx2;
+}
+
+uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed,
+                         Vectors vectors) {
+  const uint64_t sum = vectors == Vectors::kAvx512
+                           ? CopyAndSum<Avx512Checksum>(boxes, stores, packed)
+                           : CopyAndSum<Avx2Checksum>(boxes, stores, packed);
   _mm_sfence();  // As above.
-  return copier.sum();
+  return sum;
 }
 
 // A CPU without the instruction skips it.

@@ -15,10 +15,15 @@ enum class Stores : uint8_t {
   kStreaming,  // It is not, so skip fetching the lines that are about to be overwritten.
 };
 
+// What a checksum is worked out in. A CPU without AVX2 does without either.
+enum class Vectors : uint8_t { kAvx2, kAvx512 };
+Vectors WidestVectors();
+
 // The CPU twin of CopyOnGpu, on the calling thread.
 void CopyOnCpu(std::span<const Box> boxes, Stores stores);
 // The same, and returns the checksum of what it copied.
-uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed);
+uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed,
+                         Vectors vectors = WidestVectors());
 
 // Moves what this core has just read, front to back, out of its own cache into the shared one.
 void HandBackFromCache(std::span<const std::byte> read);

@@ -14,65 +14,6 @@
 
 namespace kvhaul::kernels {
 
-// NOLINTBEGIN(portability-simd-intrinsics)
-
-// The checksum of whole words, a line at a time. Each 64-bit lane does what AddWord does.
-class WideChecksum {
- public:
-  [[gnu::target("avx2")]] void Seek(uint32_t word) {
-    const __m256i in_line = _mm256_mullo_epi32(_mm256_setr_epi32(1, 5, 2, 6, 3, 7, 4, 8),
-                                               _mm256_set1_epi32(Checksum::kStep));
-    spread_ = _mm256_add_epi32(_mm256_set1_epi32(word * Checksum::kStep), in_line);
-  }
-
-  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
-    AddLine(Split(front), Split(back));
-  }
-
-  [[gnu::target("avx2")]] void Read(const char* line) {
-    AddLine(Load(line), Load(line + kLine / 2));
-  }
-
-  uint64_t value() const {
-    uint64_t total = 0;
-    for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
-    return total;
-  }
-
- private:
-  // The halves of four words. A product ignores what lies above them in their lanes.
-  struct Words {
-    __m256i low;
-    __m256i high;
-  };
-
-  [[gnu::target("avx2")]] static Words Split(__m256i words) {
-    return {words, _mm256_srli_epi64(words, 32)};
-  }
-
-  // A load can bring the high halves down by itself, which spares the arithmetic units.
-  [[gnu::target("avx2")]] static Words Load(const char* words) {
-    const __m256 high = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(words)));
-    return {_mm256_loadu_si256(reinterpret_cast<const __m256i*>(words)), _mm256_castps_si256(high)};
-  }
-
-  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
-    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
-    Add(front, weights);
-    Add(back, _mm256_srli_epi64(weights, 32));
-    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
-  }
-
-  [[gnu::target("avx2")]] void Add(const Words& words, __m256i weights) {
-    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words.low, weights));
-    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(words.high, weights));
-  }
-
-  __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
-  __m256i low_ = {};
-  __m256i high_ = {};
-};
-
 // A slot's lines are still in the cache of the core that last read them. This takes each over
 // shortly before it is written.
 struct LineClaimer {
@@ -85,8 +26,6 @@ struct LineClaimer {
 
   const char* line;
 };
-
-// NOLINTEND(portability-simd-intrinsics)
 
 struct Slot : Packed {
   std::span<const char> Of(Run run) const {
@@ -104,6 +43,7 @@ struct Slot : Packed {
 };
 
 // Sums each run's bytes as it moves them, so the runs may lie anywhere in the slot.
+template <typename LineSum>
 class SummingMover {
  public:
   explicit SummingMover(Slot slot) : slot_(slot) {}
@@ -138,13 +78,14 @@ class SummingMover {
   }
 
  private:
-  WideChecksum wide_;
+  LineSum wide_;
   Checksum sum_;
   Slot slot_;
 };
 
 // For runs that follow one another in the slot. It sums the slot's own lines, some way behind the
 // copy: those are in the cache, and it does not matter where in a line a run ends.
+template <typename LineSum>
 class TrailingMover {
  public:
   TrailingMover(Slot slot, const char* start)
@@ -186,13 +127,14 @@ class TrailingMover {
     next_ += kLine;
   }
 
-  WideChecksum wide_;
+  LineSum wide_;
   Slot slot_;
   const char* next_;
   int64_t owed_;  // How far beyond the lag the sum is behind.
 };
 
 // A copier that gives each batch to the mover that suits it.
+template <typename LineSum>
 class SummingCopier {
  public:
   explicit SummingCopier(Slot slot) : summing_(slot), slot_(slot) {}
@@ -201,24 +143,28 @@ class SummingCopier {
 
   void Copied(Run run) { summing_.Copied(run); }
 
-  [[gnu::target("avx2,prfchw")]] void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
-    if (!PaysToTrail(runs)) return CopyRuns(summing_, runs, lead, stores);
+  void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
+    if (!PaysToTrail(runs))
+      return LineSum::Within([=, this] { CopyRuns(summing_, runs, lead, stores); });
     const char* start = slot_.Of(runs[0]).data();
     const char* end = slot_.Of(runs.back()).data() + runs.back().bytes;
-    TrailingMover trailing(slot_, start);
-    CopyRuns(trailing, runs, lead, stores);
-    Finish(trailing, start, end);
+    LineSum::Within([=, this] {
+      TrailingMover<LineSum> trailing(slot_, start);
+      CopyRuns(trailing, runs, lead, stores);
+      Finish(trailing, start, end);
+    });
   }
 
   // Sums bytes of the slot that have been copied without it.
-  [[gnu::target("avx2")]] void Reread(const char* start, const char* end) {
-    TrailingMover trailing(slot_, start);
-    Finish(trailing, start, end);
+  void Reread(const char* start, const char* end) {
+    LineSum::Within([=, this] {
+      TrailingMover<LineSum> trailing(slot_, start);
+      Finish(trailing, start, end);
+    });
   }
 
  private:
-  [[gnu::target("avx2"), gnu::flatten]] void Finish(TrailingMover trailing, const char* start,
-                                                    const char* end) {
+  void Finish(TrailingMover<LineSum>& trailing, const char* start, const char* end) {
     trailed_ += trailing.Finish(end);
     const char* lines = std::min(slot_.RoundUpToLine(start), end);
     summing_.Add({start, lines});
@@ -236,7 +182,7 @@ class SummingCopier {
     return std::ranges::adjacent_find(runs, apart) == runs.end();
   }
 
-  SummingMover summing_;
+  SummingMover<LineSum> summing_;
   Slot slot_;
   uint64_t trailed_ = 0;
 };

@@ -12,6 +12,7 @@ namespace {
 
 using kernels::Box;
 using kernels::Checksum;
+using kernels::Vectors;
 
 uint64_t SumOf(const Bytes& bytes) {
   Checksum sum;
@@ -50,8 +51,9 @@ TEST(Checksum, NoticesSwappedRows) {
 
 class CopyAndSum : public CopierTest {
  protected:
-  static uint64_t Run(std::span<const Box> boxes, kernels::Packed packed) {
-    if (!GetParam().on_gpu()) return kernels::CopyAndSumOnCpu(boxes, GetParam().stores, packed);
+  static uint64_t Run(std::span<const Box> boxes, kernels::Packed packed, Vectors vectors) {
+    if (!GetParam().on_gpu())
+      return kernels::CopyAndSumOnCpu(boxes, GetParam().stores, packed, vectors);
     Arena pinned(Memory::kPinned, sizeof(kernels::BlockSums));
     pinned.Write(0, GuardBytes(pinned.size(), 3));
     auto& sums = *reinterpret_cast<kernels::BlockSums*>(pinned.address());
@@ -60,13 +62,21 @@ class CopyAndSum : public CopierTest {
     return sums.total();
   }
 
-  // Either arena may stand for the slot: the sum needs only each byte's offset in it.
   static void Check(const Scenario& scenario) {
+    Check(scenario, Vectors::kAvx2);
+    if (!GetParam().on_gpu() && kernels::WidestVectors() == Vectors::kAvx512)
+      Check(scenario, Vectors::kAvx512);
+  }
+
+  // Either arena may stand for the slot: the sum needs only each byte's offset in it.
+  static void Check(const Scenario& scenario, Vectors vectors) {
+    SCOPED_TRACE(vectors == Vectors::kAvx512 ? "with AVX-512" : "without AVX-512");
     for (const bool is_source : {false, true}) {
       const auto side = is_source ? &Box::src : &Box::dst;
       uint64_t sum = 0;
       EXPECT_TRUE(scenario.Check(GetParam().source, GetParam().destination, [&](auto boxes) {
-        sum = Run(boxes, {is_source, (boxes[0].*side).base - (scenario.boxes()[0].*side).base});
+        sum = Run(boxes, {is_source, (boxes[0].*side).base - (scenario.boxes()[0].*side).base},
+                  vectors);
       }));
       EXPECT_EQ(sum, SumOf(scenario.CopiedBytes(is_source)));
     }

@@ -1,0 +1,121 @@
+// The checksum of whole words, a cache line at a time, in vectors of either width.
+
+#ifndef KVHAUL_KERNELS_LINE_SUMS_CPU_H_
+#define KVHAUL_KERNELS_LINE_SUMS_CPU_H_
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+#include "kernels/checksum.h"
+#include "kernels/runs_cpu.h"
+
+namespace kvhaul::kernels {
+
+// NOLINTBEGIN(portability-simd-intrinsics)
+
+// Each 64-bit lane does what AddWord does.
+class Avx2Checksum {
+ public:
+  // Does `work` as one function that may use these instructions, so the sum can stay in registers.
+  [[gnu::target("avx2,prfchw"), gnu::flatten]] static void Within(auto work) { work(); }
+
+  [[gnu::target("avx2")]] void Seek(uint32_t word) {
+    const __m256i in_line = _mm256_mullo_epi32(_mm256_setr_epi32(1, 5, 2, 6, 3, 7, 4, 8),
+                                               _mm256_set1_epi32(Checksum::kStep));
+    spread_ = _mm256_add_epi32(_mm256_set1_epi32(word * Checksum::kStep), in_line);
+  }
+
+  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
+    AddLine(Split(front), Split(back));
+  }
+
+  [[gnu::target("avx2")]] void Read(const char* line) {
+    AddLine(Load(line), Load(line + kLine / 2));
+  }
+
+  uint64_t value() const {
+    uint64_t total = 0;
+    for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
+    return total;
+  }
+
+ private:
+  // The halves of four words. A product ignores what lies above them in their lanes.
+  struct Words {
+    __m256i low;
+    __m256i high;
+  };
+
+  [[gnu::target("avx2")]] static Words Split(__m256i words) {
+    return {words, _mm256_srli_epi64(words, 32)};
+  }
+
+  // A load can bring the high halves down by itself, which spares the arithmetic units.
+  [[gnu::target("avx2")]] static Words Load(const char* words) {
+    const __m256 high = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(words)));
+    return {_mm256_loadu_si256(reinterpret_cast<const __m256i*>(words)), _mm256_castps_si256(high)};
+  }
+
+  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
+    const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    Add(front, weights);
+    Add(back, _mm256_srli_epi64(weights, 32));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
+  }
+
+  [[gnu::target("avx2")]] void Add(const Words& words, __m256i weights) {
+    low_ = _mm256_add_epi64(low_, _mm256_mul_epu32(words.low, weights));
+    high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(words.high, weights));
+  }
+
+  __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
+  __m256i low_ = {};
+  __m256i high_ = {};
+};
+
+// The same with half the arithmetic, which a fast memory would not hide.
+class Avx512Checksum {
+ public:
+  [[gnu::target("avx512f,prfchw"), gnu::flatten]] static void Within(auto work) { work(); }
+
+  [[gnu::target("avx512f")]] void Seek(uint32_t word) {
+    const __m512i in_line = _mm512_mullo_epi32(_mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 8),
+                                               _mm512_set1_epi32(Checksum::kStep));
+    spread_ = _mm512_add_epi32(_mm512_set1_epi32(word * Checksum::kStep), in_line);
+  }
+
+  [[gnu::target("avx512f")]] void operator()(__m256i front, __m256i back) {
+    AddLine(_mm512_maskz_inserti64x4(kAll, _mm512_castsi256_si512(front), back, 1));
+  }
+
+  [[gnu::target("avx512f")]] void Read(const char* line) { AddLine(_mm512_loadu_si512(line)); }
+
+  uint64_t value() const {
+    uint64_t total = 0;
+    for (int lane = 0; lane < 8; ++lane) total += Checksum(low_[lane], high_[lane]).value();
+    return total;
+  }
+
+ private:
+  // Without a mask the instructions are the same, but GCC 12 warns inside its own header.
+  static constexpr __mmask8 kAll = 0xff;
+
+  [[gnu::target("avx512f")]] void AddLine(__m512i words) {
+    const __m512i weights = spread_ ^ _mm512_maskz_srli_epi32(0xffff, spread_, Checksum::kFold);
+    low_ = _mm512_add_epi64(low_, _mm512_maskz_mul_epu32(kAll, words, weights));
+    const __m512i high_halves = _mm512_maskz_srli_epi64(kAll, words, 32);
+    high_ = _mm512_add_epi64(high_, _mm512_maskz_mul_epu32(kAll, high_halves, weights));
+    spread_ = _mm512_add_epi32(spread_, _mm512_set1_epi32(8 * Checksum::kStep));
+  }
+
+  __m512i spread_ = {};  // Lane i has that of word i in its low half.
+  __m512i low_ = {};
+  __m512i high_ = {};
+};
+
+// NOLINTEND(portability-simd-intrinsics)
+
+}  // namespace kvhaul::kernels
+
+#endif  // KVHAUL_KERNELS_LINE_SUMS_CPU_H_
