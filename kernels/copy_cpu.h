@@ -17,7 +17,7 @@ enum class Stores : uint8_t {
 
 // What a checksum is worked out in. A CPU without AVX2 does without either.
 enum class Vectors : uint8_t { kAvx2, kAvx512 };
-Vectors WidestVectors();
+Vectors WidestVectors();  // No wider ones may be asked for on this CPU.
 
 // The CPU twin of CopyOnGpu, on the calling thread.
 void CopyOnCpu(std::span<const Box> boxes, Stores stores);

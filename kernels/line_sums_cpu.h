@@ -74,7 +74,7 @@ class Avx2Checksum {
   __m256i high_ = {};
 };
 
-// The same with half the arithmetic, which a fast memory would not hide.
+// The same in fewer instructions, since the wait for a fast memory does not hide them all.
 class Avx512Checksum {
  public:
   [[gnu::target("avx512f,prfchw"), gnu::flatten]] static void Within(auto work) { work(); }
@@ -86,7 +86,7 @@ class Avx512Checksum {
   }
 
   [[gnu::target("avx512f")]] void operator()(__m256i front, __m256i back) {
-    AddLine(_mm512_maskz_inserti64x4(kAll, _mm512_castsi256_si512(front), back, 1));
+    AddLine(_mm512_maskz_inserti64x4(kAllWords, _mm512_castsi256_si512(front), back, 1));
   }
 
   [[gnu::target("avx512f")]] void Read(const char* line) { AddLine(_mm512_loadu_si512(line)); }
@@ -99,13 +99,14 @@ class Avx512Checksum {
 
  private:
   // Without a mask the instructions are the same, but GCC 12 warns inside its own header.
-  static constexpr __mmask8 kAll = 0xff;
+  static constexpr __mmask8 kAllWords = 0xff;
+  static constexpr __mmask16 kAllHalves = 0xffff;
 
   [[gnu::target("avx512f")]] void AddLine(__m512i words) {
-    const __m512i weights = spread_ ^ _mm512_maskz_srli_epi32(0xffff, spread_, Checksum::kFold);
-    low_ = _mm512_add_epi64(low_, _mm512_maskz_mul_epu32(kAll, words, weights));
-    const __m512i high_halves = _mm512_maskz_srli_epi64(kAll, words, 32);
-    high_ = _mm512_add_epi64(high_, _mm512_maskz_mul_epu32(kAll, high_halves, weights));
+    const __m512i weights = spread_ ^ _mm512_maskz_srli_epi32(kAllHalves, spread_, Checksum::kFold);
+    low_ = _mm512_add_epi64(low_, _mm512_maskz_mul_epu32(kAllWords, words, weights));
+    const __m512i high_halves = _mm512_maskz_srli_epi64(kAllWords, words, 32);
+    high_ = _mm512_add_epi64(high_, _mm512_maskz_mul_epu32(kAllWords, high_halves, weights));
     spread_ = _mm512_add_epi32(spread_, _mm512_set1_epi32(8 * Checksum::kStep));
   }
 

@@ -1,4 +1,5 @@
 // Works out a slot's checksum while the CPU copies into it or out of it, or just afterwards.
+// A `LineSum` is one of the two classes of line_sums_cpu.h, and is used only `Within` it.
 
 #ifndef KVHAUL_KERNELS_SUMS_CPU_H_
 #define KVHAUL_KERNELS_SUMS_CPU_H_

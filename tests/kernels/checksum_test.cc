@@ -49,6 +49,12 @@ TEST(Checksum, NoticesSwappedRows) {
   }
 }
 
+TEST(Checksum, UsesAvx512WhereTheCpuHasIt) {
+  if (!__builtin_cpu_supports("avx512vbmi2"))
+    GTEST_SKIP() << "without AVX-512, CopyAndSum tests only AVX2";
+  EXPECT_EQ(kernels::WidestVectors(), Vectors::kAvx512);
+}
+
 class CopyAndSum : public CopierTest {
  protected:
   static uint64_t Run(std::span<const Box> boxes, kernels::Packed packed, Vectors vectors) {
