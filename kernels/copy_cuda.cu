@@ -74,9 +74,10 @@ struct Tally {
 struct NoLookups {};
 
 // With a tally, it sums the units on their way through the registers.
-template <typename Unit, typename Tables, typename... Tallies>
-__device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* words, uint32_t tile,
-                                         const Tables& lookups, Tallies&... tally) {
+template <typename Unit, uint32_t kSteps, typename Tables, typename... Tallies>
+__device__ __forceinline__ void CopyInSteps(const PackedBox& box, const uint32_t* words,
+                                            uint32_t tile, const Tables& lookups,
+                                            Tallies&... tally) {
   constexpr bool kLooksUp = std::is_same_v<Tables, Lookups>;
   const uint32_t lane = threadIdx.x % kWarpSize;
   const Divisor run_units = box.run_units;
@@ -100,15 +101,15 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
     const uint32_t within = run_units.Split(run);
     return reinterpret_cast<Unit*>(__shfl_sync(kAllLanes, run_address, run)) + within;
   };
-  Unit values[kLoadsInFlight];
+  Unit values[kSteps];
 #pragma unroll
-  for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
+  for (uint32_t step = 0; step < kSteps; ++step) {
     const Unit* from = unit_at(src_run, step);
     // Left unset, a value would stay live across tiles and spill.
     values[step] = is_copied(step, from) ? __ldcs(from) : Unit{};
   }
 #pragma unroll
-  for (uint32_t step = 0; step < kLoadsInFlight; ++step) {
+  for (uint32_t step = 0; step < kSteps; ++step) {
     Unit* to = unit_at(dst_run, step);
     if (is_copied(step, to)) __stcs(to, values[step]);
     // A unit past the end is 0, and adds nothing.
@@ -116,6 +117,17 @@ __device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* w
                    tally.packed.slot,
                values[step]),
      ...);
+  }
+}
+
+// A transposition has one unit for each lane, and would spend much of its time on idle steps.
+template <typename Unit, typename Tables, typename... Tallies>
+__device__ __forceinline__ void CopyTile(const PackedBox& box, const uint32_t* words, uint32_t tile,
+                                         const Tables& lookups, Tallies&... tally) {
+  if (box.tile_units == kWarpSize) {
+    CopyInSteps<Unit, 1>(box, words, tile, lookups, tally...);
+  } else {
+    CopyInSteps<Unit, kLoadsInFlight>(box, words, tile, lookups, tally...);
   }
 }
 

@@ -29,7 +29,8 @@ cudaError_t CopyOnGpu(std::span<const Box> boxes, const Lookups& lookups, cudaSt
 struct BlockSums {
   uint64_t total() const { return std::accumulate(of_block.begin(), of_block.end(), uint64_t{0}); }
 
-  std::array<uint64_t, 256> of_block;
+  // About as many blocks as an H100 runs at once. More would wait for a second wave.
+  std::array<uint64_t, 384> of_block;
 };
 
 // The same copy. Once it is done, `sums` has the checksum of what it copied.

@@ -153,7 +153,8 @@ TEST_P(CopyAndSum, SeveralLaunches) { Check(LongTables(20000)); }
 TEST_P(CopyAndSum, ManyRandomBoxes) { Check(RandomBoxes(500, 5)); }
 
 TEST_P(CopyAndSum, MoreTilesThanWarps) {
-  Check(Scenario().Add({.planes = 3, .rows = 2048, .run_bytes = 2048}, {.page_rows = 16}, {}));
+  const int rows = 8 * kernels::BlockSums{}.of_block.size();  // One for each warp, of half a tile.
+  Check(Scenario().Add({.planes = 3, .rows = rows, .run_bytes = 2048}, {.page_rows = 16}, {}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, CopyAndSum, ::testing::ValuesIn(AllCopiers()),
