@@ -112,6 +112,36 @@ def test_no_library_offers_or_seeks_a_symbol_of_another_ucx(prefix):
     assert {name for name in symbols if re.match("_*uc[mpst]_", name)} == {"ucs_module_global_init"}
 
 
+def test_the_libraries_that_it_brings_offer_only_renamed_symbols(prefix):
+    for root in (prefix, WHEEL):
+        # The stand-ins for rdma-core must have its names.
+        libraries = set(root.glob("lib/kvhaul/**/*.so*")) - set(root.glob("**/libold_verbs*"))
+        names = re.findall(r"^\w+ [^A] (\w+)", run("nm", "-D", *libraries), re.MULTILINE)
+        assert {"kvhaul_cudaMalloc", "kvhaul_HMAC"} <= set(names)
+        assert {n for n in names if not n.startswith("kvhaul_")} == {"ucs_module_global_init"}
+
+
+@pytest.mark.parametrize(
+    ("library", "function"), [("libcrypto.so.3", "HMAC"), ("libcudart.so.13", "cudaMalloc")]
+)
+def test_a_library_opened_later_keeps_its_openssl_and_cuda(project, library, function):
+    Path("plugin.c").write_text(f"void {function}(); void* found = {function};")
+    needs = [BUILD_LIBRARIES / library, f"-Wl,-rpath,{BUILD_LIBRARIES}"]
+    run("cc", "-shared", "-fPIC", "plugin.c", *needs, "-o", "plugin.so")
+    program = build(
+        "#include <dlfcn.h>\n"
+        "#include <iostream>\n"
+        '#include "kvhaul/kvhaul.h"\n'
+        "int main() {\n"
+        "  Dl_info owner;\n"
+        '  dladdr(*static_cast<void**>(dlsym(dlopen("./plugin.so", RTLD_NOW), "found")), &owner);\n'
+        "  std::cout << owner.dli_fname;\n"
+        "  return kvhaul::Agent::Create().ok() ? 0 : 1;\n"
+        "}\n"
+    )
+    assert run(program) == str(BUILD_LIBRARIES / library)
+
+
 @pytest.mark.parametrize("modules", ["all", "^cma"])
 def test_both_commands_run(prefix, monkeypatch, modules):
     monkeypatch.setenv("UCX_MODULES", modules)

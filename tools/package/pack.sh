@@ -45,11 +45,13 @@ while read -r name path; do
   copy=$private/$(private_name "$name")
   [[ -e $copy || -e $private/ucx/$name ]] || add_private "$name" "$path" "$copy" "${copy##*/}"
 done < <(ldd "$command" "$library" "${modules[@]}" | awk '$2 == "=>" && $3 ~ /^\// {print $1, $3}')
-# Another UCX among the process's global symbols would take some of our calls, and be set up twice.
-# UCX finds one function of each module by name.
-"$prefix/bin/x86_64-conda-linux-gnu-nm" --dynamic --defined-only --just-symbols \
-  "$private"/{libuc?-*,ucx/*} | sort -u |
-  awk '$1 != "ucs_module_global_init" {print $1, "kvhaul_" $1}' >"$root/symbols"
+# Our libraries join a program's global symbols. Under their own names they would take other
+# libraries' calls to OpenSSL or CUDA, and another UCX would take ours. UCX finds one function of
+# each module by name, and absolute symbols only name versions.
+"$prefix/bin/x86_64-conda-linux-gnu-nm" --dynamic --defined-only --without-symbol-versions \
+  "$private"/{,ucx/}*.so* |
+  awk 'NF == 3 && $2 != "A" && $3 != "ucs_module_global_init" {print $3, "kvhaul_" $3}' |
+  sort -u >"$root/symbols"
 for binary in "${binaries[@]}"; do
   "$prefix/bin/patchelf" --rename-dynamic-symbols "$root/symbols" "$binary"
   "$prefix/bin/patchelf" "${renamings[@]}" "$binary"
