@@ -8,12 +8,7 @@ ROOT = Path(__file__).parents[2]
 PACK = """#!/bin/sh
 mkdir -p bazel-bin && tar czf bazel-bin/kvhaul.tar.gz -C engine .
 """
-WORKSPACE = """
-load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
-git_repository(name = "kvhaul", remote = "file://{source}", commit = "{commit}")
-load("@kvhaul//tools/package:sdk.bzl", "kvhaul_sdk")
-kvhaul_sdk(name = "kvhaul_sdk")
-"""
+WORKSPACE = (ROOT / "docs/install.md").read_text().split("```starlark\n")[1].split("```")[0]
 
 
 def write(path, text):
@@ -42,6 +37,7 @@ def test_another_commit_gives_another_package(tmp_path):
     ]
     for version in ("old", "new"):
         write(source / "engine/bin/kvhaul", version)
-        write(project / "WORKSPACE", WORKSPACE.format(source=source, commit=commit(source)))
+        workspace = WORKSPACE.replace("COMMIT", commit(source)).replace("URL", f"file://{source}")
+        write(project / "WORKSPACE", workspace)
         subprocess.run([*bazel, "@kvhaul_sdk//:bin/kvhaul"], cwd=project, check=True)
         assert (output / "external/kvhaul_sdk/bin/kvhaul").read_text() == version
