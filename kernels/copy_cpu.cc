@@ -52,10 +52,10 @@ class RunBatch {
   }
 
  private:
-  static constexpr size_t kLongestLead = 16;  // About as many misses as a core can wait for.
+  static constexpr size_t kLongestLead = 32;  // A core cannot wait for many more misses.
 
-  // How many runs of the mean length fill the look-ahead.
-  size_t Lead() const { return std::min(kLookAhead * size_ / (bytes_ + 1) + 1, kLongestLead); }
+  // How many runs of the mean length fill the far look-ahead.
+  size_t Lead() const { return std::min(kFarLookAhead * size_ / (bytes_ + 1) + 1, kLongestLead); }
 
   Copier& copier_;
   Stores stores_;
@@ -94,13 +94,16 @@ void CopyElements(auto& copier, const Strip& strip) {
 }
 
 // Elements and other very short runs cost more to sum one by one than to read again, all together.
-// That needs rows without gaps in the slot. A table of slots is taken to be shuffled.
-bool PaysToReread(const Box& box, const Side& slot, const Side& pool) {
+// That needs rows without gaps in the slot. A table of slots is taken to be shuffled. A gather
+// gives it up at a shorter length, since its summing movers also claim the slot's lines.
+bool PaysToReread(const Box& box, bool from_slot) {
+  const Side& slot = from_slot ? box.src : box.dst;
+  const Side& pool = from_slot ? box.dst : box.src;
   const Side dense = box.Dense(slot.base);
   if (slot.table != nullptr || slot.strides != dense.strides || slot.row_stride != dense.row_stride)
     return false;
   const int64_t rows = pool.by_slot ? 1 : pool.page_rows;
-  return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes < 2 * kLine;
+  return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes < (from_slot ? 2 : 1) * kLine;
 }
 
 void CopyAndReread(auto& copier, const Box& box, const Side& slot, Stores stores) {
@@ -116,10 +119,8 @@ template <typename LineSum>
 uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
   SummingCopier<LineSum> copier({packed});
   for (const Box& box : boxes) {
-    const Side& slot = packed.is_source ? box.src : box.dst;
-    const Side& pool = packed.is_source ? box.dst : box.src;
-    if (CanMoveLines() && PaysToReread(box, slot, pool)) {
-      CopyAndReread(copier, box, slot, stores);
+    if (CanMoveLines() && PaysToReread(box, packed.is_source)) {
+      CopyAndReread(copier, box, packed.is_source ? box.src : box.dst, stores);
     } else {
       CopyBox(copier, box, stores);
     }

@@ -16,8 +16,10 @@
 namespace kvhaul::kernels {
 
 inline constexpr int64_t kLine = 64;
-// How far ahead of the copy its reads are announced.
+// How far ahead of the copy the reads within a run are announced.
 inline constexpr int64_t kLookAhead = 4096;
+// The same over a series of short runs, and in a summed gather of runs at least this long.
+inline constexpr int64_t kFarLookAhead = 8192;
 
 struct Run {
   Run Part(int64_t first, int64_t count) const { return {src + first, dst + first, count}; }
@@ -98,6 +100,19 @@ inline bool CanStream(Run run) { return run.bytes >= 4 * kLine || run.WritesWhol
   __builtin_prefetch(run.dst + run.bytes - 1, /*rw=*/1);
 }
 
+// Copies whole lines, and announces each three times, as the gather of short runs does. Towards the
+// end the three places pass in turn into the `coming` run, which is the next if all are this long.
+void GatherLongRun(auto& mover, Run run, Run coming) {
+  constexpr int64_t kFar = kFarLookAhead;
+  const auto ahead = [&](int64_t bytes) {
+    return bytes < run.bytes ? run.src + bytes : coming.src + (bytes - run.bytes);
+  };
+  for (const int64_t left : {kFar, kFar / 2, kFar / 4, int64_t{0}}) {
+    const std::array places = {ahead(kFar / 4), ahead(kFar / 2), ahead(kFar)};
+    mover.template Lines<Stores::kCached>(run.Take(run.bytes - left), places);
+  }
+}
+
 // Copies one run, and announces the `coming` one. It announces any `nearer` ones again.
 template <Stores kStores, typename Mover>
 void CopyRun(Mover& mover, Run run, Run coming, auto... nearer) {
@@ -107,9 +122,14 @@ void CopyRun(Mover& mover, Run run, Run coming, auto... nearer) {
   };
   const int64_t head = std::min<int64_t>(run.bytes, -reinterpret_cast<uintptr_t>(run.dst) % kLine);
   if (head != 0) copy_short(run.Take(head));
+  constexpr bool kSums = !std::is_same_v<Mover, PlainMover>;
+  if (kSums && kStores == Stores::kCached && run.bytes >= kFarLookAhead) [[unlikely]] {
+    GatherLongRun(mover, run.Take(run.bytes & -kLine), coming);
+    return copy_short(run);
+  }
   if (run.bytes >= kLookAhead + kLine) [[unlikely]] {  // A short run needs the registers more.
     const Run early = run.Take((run.bytes - kLookAhead) & -kLine);
-    if constexpr (kStores == Stores::kStreaming && std::is_same_v<Mover, PlainMover>) {
+    if constexpr (kStores == Stores::kStreaming && !kSums) {
       CopyLines<kStores>(early, std::array<const char*, 0>());  // The hardware does better alone.
     } else {
       mover.template Lines<kStores>(early, std::array{early.src + kLookAhead});

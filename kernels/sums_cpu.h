@@ -16,12 +16,12 @@
 namespace kvhaul::kernels {
 
 // A slot's lines are still in the cache of the core that last read them. This takes each over
-// shortly before it is written.
+// before it is written, early enough for a core on another die.
 struct LineClaimer {
-  static constexpr int64_t kLead = 3 * kLine;
+  static constexpr int64_t kDistance = 32 * kLine;
 
   [[gnu::target("avx2,prfchw")]] void operator()(__m256i /*front*/, __m256i /*back*/) {
-    __builtin_prefetch(line + kLead, /*rw=*/1);
+    __builtin_prefetch(line + kDistance, /*rw=*/1);
     line += kLine;
   }
 
@@ -89,10 +89,10 @@ class SummingMover {
 template <typename LineSum>
 class TrailingMover {
  public:
-  TrailingMover(Slot slot, const char* start)
+  TrailingMover(Slot slot, const char* start, int64_t lag = 0)
       : slot_(slot),
         next_(slot.RoundUpToLine(start)),
-        owed_(start - next_ - (slot.is_source ? 0 : kLag)) {
+        owed_(start - next_ - lag) {
     wide_.Seek(slot.Offset(next_) / 8);
   }
 
@@ -103,7 +103,7 @@ class TrailingMover {
   template <Stores kStores>
   void Lines(Run run, auto ahead) {
     if (owed_ < 0) {  // The copy first gets ahead, by the lag and any partial line at the start.
-      const int64_t head_start = std::min(run.bytes, kLag + kLine);
+      const int64_t head_start = std::min(run.bytes, (-owed_ + kLine - 1) & -kLine);
       CopyLines<kStores>(run.Take(head_start), ahead);
       owed_ += head_start;
       for (const char*& place : ahead) place += head_start;
@@ -121,8 +121,6 @@ class TrailingMover {
   }
 
  private:
-  static constexpr int64_t kLag = 1024;  // So that a gather's stores have left the core's queue.
-
   void SumLine() {
     wide_.Read(next_);
     next_ += kLine;
@@ -150,7 +148,7 @@ class SummingCopier {
     const char* start = slot_.Of(runs[0]).data();
     const char* end = slot_.Of(runs.back()).data() + runs.back().bytes;
     LineSum::Within([=, this] {
-      TrailingMover<LineSum> trailing(slot_, start);
+      TrailingMover<LineSum> trailing(slot_, start, Lag(runs[0]));
       CopyRuns(trailing, runs, lead, stores);
       Finish(trailing, start, end);
     });
@@ -172,11 +170,17 @@ class SummingCopier {
     summing_.Add({lines + (end - lines) / kLine * kLine, end});
   }
 
-  // Trailing pays for short runs that have partial lines, and for long ones in a gather, which
-  // waits for its source. A scatter of long runs is too fast to read its slot twice.
+  // A gather's stores must have left the core's queue, which takes longer if several make a line.
+  int64_t Lag(Run run) const {
+    if (slot_.is_source) return 0;
+    return run.WritesWholeLines() ? 6 * kLine : 16 * kLine;
+  }
+
+  // Trailing pays for runs that have partial lines, and for long ones in a gather, which waits for
+  // its source. A scatter of whole lines is too fast to read its slot twice.
   bool PaysToTrail(std::span<const Run> runs) const {
     constexpr int64_t kLong = 16 * kLine;
-    if (runs[0].bytes >= kLong ? slot_.is_source : runs[0].WritesWholeLines()) return false;
+    if (runs[0].WritesWholeLines() && (slot_.is_source || runs[0].bytes < kLong)) return false;
     const auto apart = [&](Run run, Run next) {
       return slot_.Of(run).data() + run.bytes != slot_.Of(next).data();
     };

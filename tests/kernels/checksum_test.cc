@@ -94,7 +94,7 @@ TEST_P(CopyAndSum, OddRowsAtUnalignedBases) {
 }
 
 TEST_P(CopyAndSum, RunsAroundTheLookAhead) {
-  for (const int bytes : {4095, 4160, 8257}) Check(OddRows(bytes));
+  for (const int bytes : {4095, 4160, 8191, 8257}) Check(OddRows(bytes));
 }
 
 TEST_P(CopyAndSum, RunsAroundAFullBatch) {
@@ -125,6 +125,22 @@ TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   }
 }
 
+// A gather copies such runs in four parts, of which the first may be empty or shorter than the lag.
+TEST_P(CopyAndSum, RunsAroundTheFarLookAhead) {
+  const Arrangement pool = {.page_rows = 1, .row_padding = 64};  // So that no two rows merge.
+  for (const int bytes : {8128, 8192, 8200, 8256, 8704, 20000}) {
+    const Box box = {.rows = 3, .run_bytes = bytes};
+    Scenario scenario;
+    for (const int misalignment : {0, 1, 8}) {
+      for (const int padding : {0, 64}) {
+        const Arrangement slot = {.row_padding = padding, .misalignment = misalignment};
+        scenario.Add(box, pool, slot).Add(box, slot, pool);
+      }
+    }
+    Check(scenario);
+  }
+}
+
 // Such short runs are summed from the slot, once all of them are copied.
 TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
   for (const int bytes : {1, 2, 4, 16}) {
@@ -146,6 +162,15 @@ TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
 
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {
   Check(Scenario().Add({.rows = 2000, .run_bytes = 328}, {.page_rows = 16}, {.page_rows = 7}));
+}
+
+// The partial pages at the ends are short runs, in one batch with the long ones between them.
+TEST_P(CopyAndSum, LongRunsAmongShortOnes) {
+  const Arrangement pool = {.page_rows = 16, .first_row = 15};
+  for (const int bytes : {576, 656}) {
+    const Box box = {.planes = 5, .rows = 18, .run_bytes = bytes};
+    Check(Scenario().Add(box, pool, {}).Add(box, {}, pool));
+  }
 }
 
 TEST_P(CopyAndSum, SeveralLaunches) { Check(LongTables(20000)); }
