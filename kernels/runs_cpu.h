@@ -150,6 +150,8 @@ template <typename Mover>
                                                            size_t lead, Stores stores) {
   Mover mover = result;
   const bool source_jumps = runs.size() > 1 && runs[1].src != runs[0].src + runs[0].bytes;
+  // From pool to pool, a longer lead only gets in the way of the streaming stores.
+  if (source_jumps && stores == Stores::kStreaming) lead = (lead + 1) / 2;
   for (size_t i = 0; i < std::min(lead, runs.size()); ++i) Announce(runs[i]);
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto after = [&](size_t places) { return runs[std::min(i + places, runs.size() - 1)]; };
