@@ -90,9 +90,7 @@ template <typename LineSum>
 class TrailingMover {
  public:
   TrailingMover(Slot slot, const char* start, int64_t lag = 0)
-      : slot_(slot),
-        next_(slot.RoundUpToLine(start)),
-        owed_(start - next_ - lag) {
+      : slot_(slot), next_(slot.RoundUpToLine(start)), owed_(start - next_ - lag) {
     wide_.Seek(slot.Offset(next_) / 8);
   }
 
