@@ -24,3 +24,15 @@ cc_test(
         "@conda//:gtest_main",
     ],
 )
+
+cc_test(
+    name = "sanitizers_test",
+    size = "small",
+    srcs = ["sanitizers_test.cc"],
+    linkopts = ["-ldl"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = ["@conda//:gtest_main"],
+)

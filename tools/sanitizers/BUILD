@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load(":precompile.bzl", "precompiled_header")
 
 exports_files(["precompiled.h"])
@@ -24,4 +25,12 @@ precompiled_header(
         "//conditions:default": None,
     }),
     visibility = ["@conda//:__pkg__"],
+)
+
+cc_library(
+    name = "read_process",
+    srcs = ["read_process.cc"],
+    linkopts = ["-ldl"],
+    visibility = ["//visibility:public"],
+    alwayslink = True,
 )
