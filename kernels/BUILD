@@ -28,6 +28,7 @@ cc_library(
         "copy_cpu.cc",
         "line_sums_cpu.h",
         "runs_cpu.h",
+        "summing_movers_cpu.h",
         "sums_cpu.h",
     ],
     hdrs = ["copy_cpu.h"],

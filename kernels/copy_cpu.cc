@@ -43,7 +43,7 @@ class RunBatch {
     if (size_ == 0) return;
     const std::span runs(runs_.data(), size_);
     if (CanMoveLines()) {
-      copier_.Copy(runs, Lead(), stores_);
+      copier_.Copy(runs, Lead(runs), stores_);
     } else {
       for (const Run run : runs) CopyBytes(copier_, run);
     }
@@ -54,8 +54,12 @@ class RunBatch {
  private:
   static constexpr size_t kLongestLead = 32;  // A core cannot wait for many more misses.
 
-  // How many runs of the mean length fill the far look-ahead.
-  size_t Lead() const { return std::min(kFarLookAhead * size_ / (bytes_ + 1) + 1, kLongestLead); }
+  // How many runs of the mean length fill the far look-ahead. From pool to pool it is half as many,
+  // since more only get in the way of the streaming stores.
+  size_t Lead(std::span<const Run> runs) const {
+    const size_t lead = std::min(kFarLookAhead * runs.size() / (bytes_ + 1) + 1, kLongestLead);
+    return stores_ == Stores::kStreaming && SourceJumps(runs) ? (lead + 1) / 2 : lead;
+  }
 
   Copier& copier_;
   Stores stores_;
@@ -68,6 +72,8 @@ Run RunAt(const Strip& strip, int64_t i) {
   return {reinterpret_cast<const char*>(strip.src + i * strip.src_stride),
           reinterpret_cast<char*>(strip.dst + i * strip.dst_stride), strip.bytes};
 }
+
+constexpr int kLongestElement = 4;
 
 // A transposition has runs of one element, each a single load and store.
 template <int kBytes>
@@ -83,8 +89,8 @@ void CopyElements(auto& copier, const Strip& strip) {
         return CopyElements<1>(copier, strip);
       case 2:
         return CopyElements<2>(copier, strip);
-      case 4:
-        return CopyElements<4>(copier, strip);
+      case kLongestElement:
+        return CopyElements<kLongestElement>(copier, strip);
       default:
         for (int64_t i = 0; i < strip.count; ++i) batch.Add(RunAt(strip, i));
     }
@@ -93,35 +99,48 @@ void CopyElements(auto& copier, const Strip& strip) {
   batch.Flush();
 }
 
-// Elements and other very short runs cost more to sum one by one than to read again, all together.
-// That needs rows without gaps in the slot. A table of slots is taken to be shuffled. A gather
-// gives it up at a shorter length, since its summing movers also claim the slot's lines.
-bool PaysToReread(const Box& box, bool from_slot) {
-  const Side& slot = from_slot ? box.src : box.dst;
-  const Side& pool = from_slot ? box.dst : box.src;
-  const Side dense = box.Dense(slot.base);
-  if (slot.table != nullptr || slot.strides != dense.strides || slot.row_stride != dense.row_stride)
-    return false;
+bool HasNoGaps(const Box& box, const Side& side) {
+  const Side dense = box.Dense(side.base);
+  return side.planes == nullptr && side.table == nullptr && side.strides == dense.strides &&
+         side.row_stride == dense.row_stride && side.plane_stride == dense.plane_stride;
+}
+
+// Whether all the runs are batched, and follow one another in the slot.
+bool IsWalkedInOrder(const Box& box, const Slot& slot) {
+  if (!HasNoGaps(box, slot.Of(box)) || box.Coalesced().run_bytes <= kLongestElement) return false;
+  if (PlanesLieWithinPages(box) && box.planes > 1) return false;
+  return std::ranges::is_sorted(MakeNest(box, box.rows, /*with_planes=*/false).loops, {},
+                                slot.is_source ? &Loop::src_stride : &Loop::dst_stride);
+}
+
+// Out of order, elements and other very short runs cost more to sum one by one than to read again,
+// all together. A table of slots is taken to be shuffled. A gather gives it up at a shorter length,
+// since its summing movers also claim the slot's lines.
+bool PaysToReread(const Box& box, const Slot& slot) {
+  if (!HasNoGaps(box, slot.Of(box))) return false;
+  const Side& pool = slot.is_source ? box.dst : box.src;
   const int64_t rows = pool.by_slot ? 1 : pool.page_rows;
-  return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes < (from_slot ? 2 : 1) * kLine;
+  return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes <
+         (slot.is_source ? 2 : 1) * kLine;
 }
 
 void CopyAndReread(auto& copier, const Box& box, const Side& slot, Stores stores) {
   PlainCopier plain;
   CopyBox(plain, box, stores);
-  for (int64_t plane = 0; plane < box.planes; ++plane) {
-    const auto* start = reinterpret_cast<const char*>(slot.Plane(plane) + slot.RowOffset(0));
-    copier.Reread(start, start + box.rows * box.row_bytes());
-  }
+  const auto* start = reinterpret_cast<const char*>(slot.base + slot.RowOffset(0));
+  copier.Reread(start, start + box.bytes());
 }
 
 template <typename LineSum>
 uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
-  SummingCopier<LineSum> copier({packed});
+  const Slot slot = {packed};
+  SummingCopier<LineSum> copier(slot);
   for (const Box& box : boxes) {
-    if (CanMoveLines() && PaysToReread(box, packed.is_source)) {
-      CopyAndReread(copier, box, packed.is_source ? box.src : box.dst, stores);
+    const bool in_order = IsWalkedInOrder(box, slot);
+    if (!in_order && CanMoveLines() && PaysToReread(box, slot)) {
+      CopyAndReread(copier, box, slot.Of(box), stores);
     } else {
+      copier.set_in_order(in_order);
       CopyBox(copier, box, stores);
     }
   }

@@ -34,6 +34,11 @@ class Avx2Checksum {
     AddLine(Load(line), Load(line + kLine / 2));
   }
 
+  [[gnu::target("avx2")]] void ReadTwo(const char* lines) {
+    Read(lines);
+    Read(lines + kLine);
+  }
+
   uint64_t value() const {
     uint64_t total = 0;
     for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
@@ -80,9 +85,9 @@ class Avx512Checksum {
   [[gnu::target("avx512f,prfchw"), gnu::flatten]] static void Within(auto work) { work(); }
 
   [[gnu::target("avx512f")]] void Seek(uint32_t word) {
-    const __m512i in_line = _mm512_mullo_epi32(_mm512_setr_epi64(1, 2, 3, 4, 5, 6, 7, 8),
-                                               _mm512_set1_epi32(Checksum::kStep));
-    spread_ = _mm512_add_epi32(_mm512_set1_epi32(word * Checksum::kStep), in_line);
+    const __m512i places = _mm512_setr_epi32(1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15, 8, 16);
+    const __m512i in_lines = _mm512_mullo_epi32(places, _mm512_set1_epi32(Checksum::kStep));
+    spread_ = _mm512_add_epi32(_mm512_set1_epi32(word * Checksum::kStep), in_lines);
   }
 
   [[gnu::target("avx512f")]] void operator()(__m256i front, __m256i back) {
@@ -90,6 +95,17 @@ class Avx512Checksum {
   }
 
   [[gnu::target("avx512f")]] void Read(const char* line) { AddLine(_mm512_loadu_si512(line)); }
+
+  // Two lines share the work on their weights, and on the chain of additions.
+  [[gnu::target("avx512f")]] void ReadTwo(const char* lines) {
+    const __m512i weights = TakeWeights(/*lines=*/2);
+    const __m512i next_weights = HighHalves(weights);
+    const char* next = lines + kLine;
+    low_ = _mm512_add_epi64(low_, _mm512_add_epi64(Times(_mm512_loadu_si512(lines), weights),
+                                                   Times(_mm512_loadu_si512(next), next_weights)));
+    high_ = _mm512_add_epi64(high_, _mm512_add_epi64(Times(LoadHighHalves(lines), weights),
+                                                     Times(LoadHighHalves(next), next_weights)));
+  }
 
   uint64_t value() const {
     uint64_t total = 0;
@@ -102,15 +118,31 @@ class Avx512Checksum {
   static constexpr __mmask8 kAllWords = 0xff;
   static constexpr __mmask16 kAllHalves = 0xffff;
 
-  [[gnu::target("avx512f")]] void AddLine(__m512i words) {
-    const __m512i weights = spread_ ^ _mm512_maskz_srli_epi32(kAllHalves, spread_, Checksum::kFold);
-    low_ = _mm512_add_epi64(low_, _mm512_maskz_mul_epu32(kAllWords, words, weights));
-    const __m512i high_halves = _mm512_maskz_srli_epi64(kAllWords, words, 32);
-    high_ = _mm512_add_epi64(high_, _mm512_maskz_mul_epu32(kAllWords, high_halves, weights));
-    spread_ = _mm512_add_epi32(spread_, _mm512_set1_epi32(8 * Checksum::kStep));
+  [[gnu::target("avx512f")]] static __m512i Times(__m512i halves, __m512i weights) {
+    return _mm512_maskz_mul_epu32(kAllWords, halves, weights);
   }
 
-  __m512i spread_ = {};  // Lane i has that of word i in its low half.
+  [[gnu::target("avx512f")]] static __m512i HighHalves(__m512i words) {
+    return _mm512_maskz_srli_epi64(kAllWords, words, 32);
+  }
+
+  [[gnu::target("avx512f")]] static __m512i LoadHighHalves(const char* line) {
+    return _mm512_castps_si512(_mm512_maskz_movehdup_ps(kAllHalves, _mm512_loadu_ps(line)));
+  }
+
+  [[gnu::target("avx512f")]] __m512i TakeWeights(uint32_t lines) {
+    const __m512i weights = spread_ ^ _mm512_maskz_srli_epi32(kAllHalves, spread_, Checksum::kFold);
+    spread_ = _mm512_add_epi32(spread_, _mm512_set1_epi32(8 * lines * Checksum::kStep));
+    return weights;
+  }
+
+  [[gnu::target("avx512f")]] void AddLine(__m512i words) {
+    const __m512i weights = TakeWeights(/*lines=*/1);
+    low_ = _mm512_add_epi64(low_, Times(words, weights));
+    high_ = _mm512_add_epi64(high_, Times(HighHalves(words), weights));
+  }
+
+  __m512i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 8 above it.
   __m512i low_ = {};
   __m512i high_ = {};
 };

@@ -36,6 +36,10 @@ struct Run {
   int64_t bytes;
 };
 
+inline bool SourceJumps(std::span<const Run> runs) {
+  return runs.size() > 1 && runs[1].src != runs[0].src + runs[0].bytes;
+}
+
 // NOLINTBEGIN(portability-simd-intrinsics)
 
 template <Stores kStores>
@@ -73,8 +77,10 @@ void CopyShort(Run run) {
   }
 }
 
-// A mover copies whole lines, with AVX2 and PREFETCHW, and is told of what else has been copied.
+// A mover copies whole lines, with AVX2 and PREFETCHW. It is told of each run that is about to be
+// copied, and of the parts that have been copied without it.
 struct PlainMover {
+  static void Starting(Run /*run*/) {}
   static void Copied(Run /*run*/) {}
 
   template <Stores kStores>
@@ -149,12 +155,11 @@ template <typename Mover>
 [[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyRuns(Mover& result, std::span<const Run> runs,
                                                            size_t lead, Stores stores) {
   Mover mover = result;
-  const bool source_jumps = runs.size() > 1 && runs[1].src != runs[0].src + runs[0].bytes;
-  // From pool to pool, a longer lead only gets in the way of the streaming stores.
-  if (source_jumps && stores == Stores::kStreaming) lead = (lead + 1) / 2;
+  const bool source_jumps = SourceJumps(runs);
   for (size_t i = 0; i < std::min(lead, runs.size()); ++i) Announce(runs[i]);
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto after = [&](size_t places) { return runs[std::min(i + places, runs.size() - 1)]; };
+    mover.Starting(runs[i]);
     // The core stalls at each new page, so it meets three at once.
     if (source_jumps && i % 3 == 0) {
       for (size_t beyond = 1; beyond <= 3; ++beyond) __builtin_prefetch(after(lead + beyond).src);

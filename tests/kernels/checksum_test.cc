@@ -108,7 +108,8 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 // Behind a table, the shortest runs too are summed as they are copied.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
-  for (const int bytes : {3, 7, 15, 31, 63, 64, 65, 127, 128, 132, 656, 1024, 1027, 5000}) {
+  for (const int bytes :
+       {3, 7, 15, 31, 63, 64, 65, 127, 128, 132, 511, 512, 656, 1024, 1027, 5000}) {
     Scenario scenario;
     for (const int rows : {1, 2, 17, 260}) {
       for (const int misalignment : {0, 1, 8, 63}) {
@@ -141,7 +142,22 @@ TEST_P(CopyAndSum, RunsAroundTheFarLookAhead) {
   }
 }
 
-// Such short runs are summed from the slot, once all of them are copied.
+// The walk goes through the slot in order, unless the pool keeps a page's planes together. Rows of
+// 4 bytes are elements, and are batched only where two of them merge.
+TEST_P(CopyAndSum, ShortRowsInSeveralPlanes) {
+  for (const int bytes : {4, 5, 64, 96}) {
+    const Box box = {.planes = 3, .rows = 300, .run_bytes = bytes};
+    Scenario scenario;
+    for (const Arrangement& pool : {Arrangement{.page_rows = 1},
+                                    {.page_rows = 1, .planes_in_pages = true},
+                                    {.page_rows = 2, .first_row = 1}}) {
+      scenario.Add(box, pool, {}).Add(box, {}, pool);
+    }
+    Check(scenario);
+  }
+}
+
+// Such short runs are summed from the slot, and a scatter of them jumps about in it.
 TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
   for (const int bytes : {1, 2, 4, 16}) {
     const Box box = {.planes = 3, .rows = 21, .dims = {2, 5, 7}, .run_bytes = bytes};

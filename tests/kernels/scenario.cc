@@ -59,7 +59,8 @@ Side Scenario::Lay(const Box& box, const Arrangement& how, int64_t& arena_bytes)
     nest(side.strides[d], box.dims[d]);
   }
   bytes += how.row_padding;
-  const int64_t pages = (how.first_row + box.rows) / side.page_rows + 1;
+  // Without a table there is no spare page, so that planes can follow one another as in a slot.
+  const int64_t pages = (how.first_row + box.rows) / side.page_rows + (how.page_rows == 0 ? 0 : 1);
   nest(side.row_stride, side.page_rows);
   if (how.planes_in_pages) nest(side.plane_stride, box.planes);
   nest(side.page_stride, pages);
