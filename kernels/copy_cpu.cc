@@ -99,7 +99,7 @@ void CopyElements(auto& copier, const Strip& strip) {
   batch.Flush();
 }
 
-bool HasNoGaps(const Box& box, const Side& side) {
+bool IsDense(const Box& box, const Side& side) {
   const Side dense = box.Dense(side.base);
   return side.planes == nullptr && side.table == nullptr && side.strides == dense.strides &&
          side.row_stride == dense.row_stride && side.plane_stride == dense.plane_stride;
@@ -107,7 +107,7 @@ bool HasNoGaps(const Box& box, const Side& side) {
 
 // Whether all the runs are batched, and follow one another in the slot.
 bool IsWalkedInOrder(const Box& box, const Slot& slot) {
-  if (!HasNoGaps(box, slot.Of(box)) || box.Coalesced().run_bytes <= kLongestElement) return false;
+  if (!IsDense(box, slot.Of(box)) || box.Coalesced().run_bytes <= kLongestElement) return false;
   if (PlanesLieWithinPages(box) && box.planes > 1) return false;
   return std::ranges::is_sorted(MakeNest(box, box.rows, /*with_planes=*/false).loops, {},
                                 slot.is_source ? &Loop::src_stride : &Loop::dst_stride);
@@ -117,7 +117,7 @@ bool IsWalkedInOrder(const Box& box, const Slot& slot) {
 // all together. A table of slots is taken to be shuffled. A gather gives it up at a shorter length,
 // since its summing movers also claim the slot's lines.
 bool PaysToReread(const Box& box, const Slot& slot) {
-  if (!HasNoGaps(box, slot.Of(box))) return false;
+  if (!IsDense(box, slot.Of(box))) return false;
   const Side& pool = slot.is_source ? box.dst : box.src;
   const int64_t rows = pool.by_slot ? 1 : pool.page_rows;
   return MakeNest(box, rows, PlanesLieWithinPages(box)).run_bytes <

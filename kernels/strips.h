@@ -1,5 +1,8 @@
-// Walks a box as the fewest, longest runs that are contiguous on both sides, in an order that
-// suits caches. The CPU copy and RDMA reads both work from this.
+// Walks a box as the fewest, longest runs that are contiguous on both sides. The CPU copy and RDMA
+// reads both work from this.
+//
+// The order suits caches, and the CPU's checksum depends on it: plane by plane, unless the planes
+// lie within pages; then stretch by stretch; and within a stretch, by the loops of its nest.
 
 #ifndef KVHAUL_KERNELS_STRIPS_H_
 #define KVHAUL_KERNELS_STRIPS_H_

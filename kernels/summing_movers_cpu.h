@@ -154,7 +154,7 @@ class TrailingMover {
     slot_.CopyTapped<kStores>(run, ahead, *this);
   }
 
-  // The tap.
+  // As a tap of CopyLines, it is called for each line.
   [[gnu::target("avx2")]] void operator()(__m256i /*front*/, __m256i /*back*/) {
     reader_.ReadOne();
   }

@@ -26,7 +26,7 @@ class SummingCopier {
 
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     const auto copy = [=](auto& mover) { CopyRuns(mover, runs, lead, stores); };
-    if (in_order_ && AreShort(runs)) {
+    if (in_order_ && PaysToStep(runs)) {
       slot_.is_source ? CopyAndRead<SteppingMover<LineSum, /*kGathers=*/false>>(runs, copy)
                       : CopyAndRead<SteppingMover<LineSum, /*kGathers=*/true>>(runs, copy);
     } else if (in_order_ && PaysToTrail(runs[0])) {
@@ -50,14 +50,17 @@ class SummingCopier {
     return slot_.Of(runs.back()).data() + runs.back().bytes;
   }
 
-  bool AreShort(std::span<const Run> runs) const {
-    return End(runs) - Start(runs) < std::ssize(runs) * 8 * kLine;
+  // Between longer runs, the copy would pause for too long.
+  bool PaysToStep(std::span<const Run> runs) const {
+    constexpr int64_t kMeanLengthBelow = 8 * kLine;
+    return End(runs) - Start(runs) < std::ssize(runs) * kMeanLengthBelow;
   }
 
-  // Trailing pays for runs that have partial lines, and for long ones in a gather, which waits for
-  // its source. A scatter of whole lines is too fast to read its slot twice.
+  // Of those, trailing pays for runs that have partial lines, and for long ones in a gather, which
+  // waits for its source. A scatter of whole lines sums them faster from its registers.
   bool PaysToTrail(Run run) const {
-    return !run.WritesWholeLines() || (!slot_.is_source && run.bytes >= 16 * kLine);
+    constexpr int64_t kLongGather = 16 * kLine;
+    return !run.WritesWholeLines() || (!slot_.is_source && run.bytes >= kLongGather);
   }
 
   template <typename Mover>
