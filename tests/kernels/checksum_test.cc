@@ -105,7 +105,7 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 }
 
 // As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
-// Behind a table, the shortest runs too are summed as they are copied.
+// A slot behind a table is never read again, so there each run is summed as it is copied.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
   for (const int bytes :
@@ -157,7 +157,7 @@ TEST_P(CopyAndSum, ShortRowsInSeveralPlanes) {
   }
 }
 
-// Such short runs are summed from the slot, and a scatter of them jumps about in it.
+// Such short runs are summed from the slot if it is dense, though a scatter jumps about in it.
 TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
   for (const int bytes : {1, 2, 4, 16}) {
     const Box box = {.planes = 3, .rows = 21, .dims = {2, 5, 7}, .run_bytes = bytes};
@@ -168,11 +168,21 @@ TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
       for (const Arrangement& slot : {Arrangement{},
                                       {.first_row = 3, .misalignment = 1},
                                       {.plane_table = true},
-                                      {.row_padding = 8}}) {
+                                      {.row_padding = 8},
+                                      {.plane_padding = 8}}) {
         scenario.Add(box, pool, slot).Add(box, slot, pool);
       }
     }
     Check(scenario);
+  }
+}
+
+// A gather goes through the slot in order, and a scatter a head at a time.
+TEST_P(CopyAndSum, PoolsWithHeadsFirst) {
+  const Arrangement pool = {.page_rows = 16, .first_row = 5, .heads_first = true};
+  for (const int bytes : {64, 256, 656}) {
+    const Box box = {.planes = 2, .rows = 50, .dims = {8, 1, 1}, .run_bytes = bytes};
+    Check(Scenario().Add(box, pool, {}).Add(box, {}, pool));
   }
 }
 
@@ -182,9 +192,9 @@ TEST_P(CopyAndSum, RunsOfUnequalLengths) {
 
 // The partial pages at the ends are short runs, in one batch with the long ones between them.
 TEST_P(CopyAndSum, LongRunsAmongShortOnes) {
-  const Arrangement pool = {.page_rows = 16, .first_row = 15};
-  for (const int bytes : {576, 656}) {
-    const Box box = {.planes = 5, .rows = 18, .run_bytes = bytes};
+  for (const auto& [bytes, page_rows] : {std::pair{576, 16}, {656, 16}, {40, 64}}) {
+    const Arrangement pool = {.page_rows = page_rows, .first_row = page_rows - 1};
+    const Box box = {.planes = 5, .rows = page_rows + 2, .run_bytes = bytes};
     Check(Scenario().Add(box, pool, {}).Add(box, {}, pool));
   }
 }

@@ -54,18 +54,23 @@ Side Scenario::Lay(const Box& box, const Arrangement& how, int64_t& arena_bytes)
     stride = bytes;
     bytes *= count;
   };
-  for (int i = 0; i < kernels::kMaxDims; ++i) {
-    const int d = how.transposed ? i : kernels::kMaxDims - 1 - i;
+  const auto nest_dimension = [&](int from_inside) {
+    const int d = how.transposed ? from_inside : kernels::kMaxDims - 1 - from_inside;
     nest(side.strides[d], box.dims[d]);
-  }
+  };
+  const int in_row = kernels::kMaxDims - (how.heads_first ? 1 : 0);
+  for (int i = 0; i < in_row; ++i) nest_dimension(i);
   bytes += how.row_padding;
-  // Without a table there is no spare page, so that planes can follow one another as in a slot.
-  const int64_t pages = (how.first_row + box.rows) / side.page_rows + (how.page_rows == 0 ? 0 : 1);
   nest(side.row_stride, side.page_rows);
+  if (how.heads_first) nest_dimension(in_row);
   if (how.planes_in_pages) nest(side.plane_stride, box.planes);
+  // Without a table, one plane's rows follow those of the last, as in a slot.
+  const int64_t pages =
+      how.page_rows == 0 ? box.rows : (how.first_row + box.rows) / how.page_rows + 1;
   nest(side.page_stride, pages);
+  bytes += how.plane_padding;
   if (!how.planes_in_pages) nest(side.plane_stride, box.planes);
-  arena_bytes = side.base + bytes + kGuardBytes;
+  arena_bytes = side.base + how.first_row * side.row_stride + bytes + kGuardBytes;
 
   if (how.page_rows != 0) {
     side.table = AddTable(how.by_slot ? pages * side.page_rows : pages, how.shuffled);
@@ -159,7 +164,9 @@ Scenario RandomBoxes(int count, uint32_t seed) {
             .plane_table = below(3) == 0,
             .planes_in_pages = page_rows != 0 && below(3) == 0,
             .transposed = below(3) == 0,
+            .heads_first = page_rows != 0 && below(3) == 0,
             .row_padding = below(4) == 0 ? 1 << below(5) : 0,
+            .plane_padding = below(4) == 0 ? 1 << below(8) : 0,
             .misalignment = below(4) == 0 ? below(16) : 0};
   };
   Scenario scenario;
@@ -169,7 +176,10 @@ Scenario RandomBoxes(int count, uint32_t seed) {
                        .dims = {1 + below(3), 1 + below(3), 1 + below(3)},
                        .run_bytes = (1 + below(10)) << below(6)};
     const Arrangement source = arrangement();
-    scenario.Add(shape, source, arrangement());
+    const Arrangement destination = arrangement();
+    scenario.Add(shape, source, destination);
+    const Arrangement slot = {.first_row = below(2), .misalignment = below(2) * below(64)};
+    i % 2 == 0 ? scenario.Add(shape, source, slot) : scenario.Add(shape, slot, destination);
   }
   return scenario;
 }

@@ -21,8 +21,10 @@ struct Arrangement {
   int first_row = 0;
   bool plane_table = false;
   bool planes_in_pages = false;
-  bool transposed = false;  // The dimensions lie in reverse order.
+  bool transposed = false;   // The dimensions lie in reverse order.
+  bool heads_first = false;  // The outermost of them lies outside the rows of a page.
   int row_padding = 0;
+  int plane_padding = 0;
   int misalignment = 0;
 };
 
@@ -55,6 +57,7 @@ class Scenario {
 Scenario OddRows(int64_t row_bytes);
 Scenario LongTables(int64_t rows);
 Scenario ManyPlanes();
+// Each also goes to or from a side without gaps, such as a slot has.
 Scenario RandomBoxes(int count, uint32_t seed);
 
 }  // namespace kvhaul::testing
