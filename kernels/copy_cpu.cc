@@ -160,6 +160,9 @@ Vectors WidestVectors() {
   return __builtin_cpu_supports("avx512vbmi2") ? Vectors::kAvx512 : Vectors::kAvx2;
 }
 
+// Intel's cores give up a vector port to use the wider ones, which slows a copy of short runs.
+Vectors FastestVectors() { return __builtin_cpu_is("intel") ? Vectors::kAvx2 : WidestVectors(); }
+
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed,
                          Vectors vectors) {
   const uint64_t sum = vectors == Vectors::kAvx512

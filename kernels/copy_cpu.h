@@ -18,12 +18,13 @@ enum class Stores : uint8_t {
 // What a checksum is worked out in. A CPU without AVX2 does without either.
 enum class Vectors : uint8_t { kAvx2, kAvx512 };
 Vectors WidestVectors();  // No wider ones may be asked for on this CPU.
+Vectors FastestVectors();
 
 // The CPU twin of CopyOnGpu, on the calling thread.
 void CopyOnCpu(std::span<const Box> boxes, Stores stores);
 // The same, and returns the checksum of what it copied.
 uint64_t CopyAndSumOnCpu(std::span<const Box> boxes, Stores stores, Packed packed,
-                         Vectors vectors = WidestVectors());
+                         Vectors vectors = FastestVectors());
 
 // Moves what this core has just read, front to back, out of its own cache into the shared one.
 void HandBackFromCache(std::span<const std::byte> read);

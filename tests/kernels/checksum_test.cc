@@ -49,7 +49,7 @@ TEST(Checksum, NoticesSwappedRows) {
   }
 }
 
-TEST(Checksum, UsesAvx512WhereTheCpuHasIt) {
+TEST(Checksum, OffersAvx512WhereTheCpuHasIt) {
   if (!__builtin_cpu_supports("avx512vbmi2"))
     GTEST_SKIP() << "without AVX-512, CopyAndSum tests only AVX2";
   EXPECT_EQ(kernels::WidestVectors(), Vectors::kAvx512);
