@@ -113,10 +113,10 @@ bool IsWalkedInOrder(const Box& box, const Slot& slot) {
                                 slot.is_source ? &Loop::src_stride : &Loop::dst_stride);
 }
 
-// Out of order, elements and other very short runs cost more to sum one by one than to read again,
-// all together. A table of slots is taken to be shuffled. A gather gives it up at a shorter length,
-// since its summing movers also claim the slot's lines.
-bool PaysToReread(const Box& box, const Slot& slot) {
+// Out of order, elements and other very short runs cost more to sum one by one than to read from
+// the slot, all together. A table of slots is taken to be shuffled. A gather gives it up at a
+// shorter length, since its summing movers also claim the slot's lines.
+bool PaysToReadApart(const Box& box, const Slot& slot) {
   if (!IsDense(box, slot.Of(box))) return false;
   const Side& pool = slot.is_source ? box.dst : box.src;
   const int64_t rows = pool.by_slot ? 1 : pool.page_rows;
@@ -124,11 +124,19 @@ bool PaysToReread(const Box& box, const Slot& slot) {
          (slot.is_source ? 2 : 1) * kLine;
 }
 
-void CopyAndReread(auto& copier, const Box& box, const Side& slot, Stores stores) {
+// A scatter reads first, in parts that fit the core's own cache, so the copy finds them there.
+void CopyAndReadApart(auto& copier, const Box& box, const Slot& slot, Stores stores) {
+  constexpr int64_t kPartBytes = 256 << 10;
   PlainCopier plain;
-  CopyBox(plain, box, stores);
-  const auto* start = reinterpret_cast<const char*>(slot.base + slot.RowOffset(0));
-  copier.Reread(start, start + box.bytes());
+  if (slot.is_source) {
+    ForEachPart(box, kPartBytes, [&](const Box& part) {
+      copier.ReadApart(part);
+      CopyBox(plain, part, stores);
+    });
+  } else {
+    CopyBox(plain, box, stores);
+    copier.ReadApart(box);
+  }
 }
 
 template <typename LineSum>
@@ -137,8 +145,8 @@ uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
   SummingCopier<LineSum> copier(slot);
   for (const Box& box : boxes) {
     const bool in_order = IsWalkedInOrder(box, slot);
-    if (!in_order && CanMoveLines() && PaysToReread(box, slot)) {
-      CopyAndReread(copier, box, slot.Of(box), stores);
+    if (!in_order && CanMoveLines() && PaysToReadApart(box, slot)) {
+      CopyAndReadApart(copier, box, slot, stores);
     } else {
       copier.set_in_order(in_order);
       CopyBox(copier, box, stores);

@@ -1,5 +1,7 @@
 #include "kernels/strips.h"
 
+#include <algorithm>
+
 namespace kvhaul::kernels {
 
 void WalkLoops(const Nest& nest, size_t level, uintptr_t src, uintptr_t dst,
@@ -15,6 +17,23 @@ void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Stri
   if (PlanesLieWithinPages(box.src) == PlanesLieWithinPages(box.dst))
     return ForEachStrip(box, visit);
   for (int64_t plane = 0; plane < box.planes; ++plane) ForEachStrip(box.Planes(plane, 1), visit);
+}
+
+void ForEachPart(const Box& box, int64_t bytes, absl::FunctionRef<void(const Box&)> visit) {
+  if (box.bytes() <= bytes || PlanesLieWithinPages(box)) return visit(box);
+  const int64_t pages = std::max<int64_t>(bytes / (box.dst.page_rows * box.row_bytes()), 1);
+  const int64_t most_rows = pages * box.dst.page_rows;
+  if (const int64_t planes = most_rows / box.rows; planes > 0) {
+    for (int64_t plane = 0; plane < box.planes; plane += planes)
+      visit(box.Planes(plane, std::min(planes, box.planes - plane)));
+    return;
+  }
+  for (int64_t plane = 0; plane < box.planes; ++plane) {
+    for (int64_t row = 0, rows = 0; row < box.rows; row += rows) {
+      rows = std::min(most_rows - (box.dst.first_row + row) % most_rows, box.rows - row);
+      visit(box.Planes(plane, 1).Rows(row, rows));
+    }
+  }
 }
 
 int64_t CountRuns(const Box& box) {

@@ -56,6 +56,10 @@ void ForEachStrip(const Box& box, const auto& visit) {
 // The same, but no strip reaches from one allocation into another.
 void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
 
+// Cuts a box into parts of about `bytes`, but never within a page of its destination, nor if the
+// planes lie within pages. A part has whole planes, or rows of one plane.
+void ForEachPart(const Box& box, int64_t bytes, absl::FunctionRef<void(const Box&)> visit);
+
 // How many runs a walk has, at a cost that follows the rows alone.
 int64_t CountRuns(const Box& box);
 

@@ -1,4 +1,4 @@
-// Works out a slot's checksum while the CPU copies into it or out of it, or just afterwards.
+// Works out a slot's checksum while the CPU copies into it or out of it, or beside that copy.
 
 #ifndef KVHAUL_KERNELS_SUMS_CPU_H_
 #define KVHAUL_KERNELS_SUMS_CPU_H_
@@ -36,8 +36,11 @@ class SummingCopier {
     }
   }
 
-  // Sums bytes of the slot that have been copied without it.
-  void Reread(const char* start, const char* end) {
+  // Sums a box that is copied without it, and lies in the slot without gaps.
+  void ReadApart(const Box& box) {
+    const Side& side = slot_.Of(box);
+    const auto* start = reinterpret_cast<const char*>(side.base + side.RowOffset(0));
+    const char* end = start + box.bytes();
     LineSum::Within([=, this] {
       read_ += SlotReader<LineSum>(slot_, start).Finish(end);
       AddPartialLines(start, end);

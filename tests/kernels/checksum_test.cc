@@ -105,7 +105,7 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 }
 
 // As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
-// A slot behind a table is never read again, so there each run is summed as it is copied.
+// A slot behind a table is never read apart, so there each run is summed as it is copied.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
   for (const int bytes :
@@ -174,6 +174,18 @@ TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
       }
     }
     Check(scenario);
+  }
+}
+
+// A scatter takes these in parts: of several planes, of several pages, and of one long page.
+TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
+  for (const auto& [planes, rows, page_rows] :
+       {std::array{11, 250, 4}, {2, 2700, 12}, {2, 2700, 1300}}) {
+    const Box box = {.planes = planes, .rows = rows, .dims = {3, 5, 7}, .run_bytes = 2};
+    const Arrangement pool = {
+        .page_rows = page_rows, .first_row = 3, .plane_table = planes == 2, .transposed = true};
+    const Arrangement slot = {.first_row = 1, .misalignment = 2};
+    Check(Scenario().Add(box, pool, {}).Add(box, {}, pool).Add(box, slot, pool));
   }
 }
 

@@ -184,6 +184,24 @@ TEST(Divisor, AgreesWithPlainDivision) {
   }
 }
 
+TEST(ForEachPart, CutsBetweenPlanesOrPages) {
+  using Shapes = std::vector<std::pair<int64_t, int64_t>>;  // Planes and rows.
+  const auto parts = [](const Arrangement& pool, int64_t bytes) {
+    Scenario scenario;
+    scenario.Add({.planes = 3, .rows = 10, .run_bytes = 8}, {}, pool);
+    Shapes shapes;
+    kernels::ForEachPart(scenario.boxes()[0], bytes,
+                         [&](const Box& part) { shapes.emplace_back(part.planes, part.rows); });
+    return shapes;
+  };
+  EXPECT_EQ(parts({.page_rows = 4}, 240), (Shapes{{3, 10}}));
+  EXPECT_EQ(parts({.page_rows = 4}, 200), (Shapes{{2, 10}, {1, 10}}));
+  EXPECT_EQ(parts({.page_rows = 4, .first_row = 1}, 70),
+            (Shapes{{1, 7}, {1, 3}, {1, 7}, {1, 3}, {1, 7}, {1, 3}}));
+  EXPECT_EQ(parts({.page_rows = 6}, 1), (Shapes{{1, 6}, {1, 4}, {1, 6}, {1, 4}, {1, 6}, {1, 4}}));
+  EXPECT_EQ(parts({.page_rows = 4, .planes_in_pages = true}, 70), (Shapes{{3, 10}}));
+}
+
 TEST(CountRuns, EqualsTheRunsThatForEachStripVisits) {
   const Scenario scenario = RandomBoxes(2000, 4);
   for (const Box& box : scenario.boxes()) {
