@@ -25,9 +25,11 @@ cc_library(
 cc_library(
     name = "copy_cpu",
     srcs = [
+        "batches_cpu.h",
         "copy_cpu.cc",
         "line_sums_cpu.h",
         "runs_cpu.h",
+        "strips_cpu.h",
         "summing_movers_cpu.h",
         "sums_cpu.h",
     ],

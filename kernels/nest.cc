@@ -65,4 +65,10 @@ Nest MakeNest(const Box& box, int64_t rows, bool with_planes) {
   return nest;
 }
 
+Nest NestOfPage(const Box& box) {
+  const auto whole_page = [](const Side& side) { return RowsLeftInPage(side, -side.first_row); };
+  const int64_t rows = std::min({box.rows, whole_page(box.src), whole_page(box.dst)});
+  return MakeNest(box, rows, PlanesLieWithinPages(box));
+}
+
 }  // namespace kvhaul::kernels

@@ -38,6 +38,8 @@ bool PlanesLieWithinPages(const Side& side);
 bool PlanesLieWithinPages(const Box& box);
 
 Nest MakeNest(const Box& box, int64_t rows, bool with_planes);
+// That of most stretches, if the pages are shuffled.
+Nest NestOfPage(const Box& box);
 
 }  // namespace kvhaul::kernels
 

@@ -79,14 +79,17 @@ void CopyShort(Run run) {
 
 // A mover copies whole lines, with AVX2 and PREFETCHW. It is told of each run that is about to be
 // copied, and of the parts that have been copied without it.
-struct PlainMover {
-  static void Starting(Run /*run*/) {}
+struct UntappedMover {
   static void Copied(Run /*run*/) {}
 
   template <Stores kStores>
   static void Lines(Run run, auto ahead) {
     CopyLines<kStores>(run, ahead);
   }
+};
+
+struct PlainMover : UntappedMover {
+  static void Starting(Run /*run*/) {}
 };
 
 // Asks the cache for the start of a run, from byte `first` on.

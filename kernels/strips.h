@@ -18,6 +18,11 @@ namespace kvhaul::kernels {
 
 // `count` evenly spaced runs of `bytes` each.
 struct Strip {
+  Strip Part(int64_t first, int64_t runs) const {
+    return {
+        src + first * src_stride, dst + first * dst_stride, bytes, runs, src_stride, dst_stride};
+  }
+
   uintptr_t src;
   uintptr_t dst;
   int64_t bytes;
@@ -56,8 +61,8 @@ void ForEachStrip(const Box& box, const auto& visit) {
 // The same, but no strip reaches from one allocation into another.
 void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
 
-// Cuts a box into parts of about `bytes`, but never within a page of its destination, nor if the
-// planes lie within pages. A part has whole planes, or rows of one plane.
+// Cuts a box into parts of about `bytes`. Each has whole planes, or a page or more of one plane of
+// the destination. Planes that lie within pages stay together.
 void ForEachPart(const Box& box, int64_t bytes, absl::FunctionRef<void(const Box&)> visit);
 
 // How many runs a walk has, at a cost that follows the rows alone.

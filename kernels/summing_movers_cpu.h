@@ -35,6 +35,9 @@ struct Slot : Packed {
     return {is_source ? run.src : run.dst, static_cast<size_t>(run.bytes)};
   }
   const Side& Of(const Box& box) const { return is_source ? box.src : box.dst; }
+  const char* Start(const Box& box) const {
+    return reinterpret_cast<const char*>(Of(box).base + Of(box).RowOffset(0));
+  }
   uint32_t Offset(const char* byte) const { return reinterpret_cast<uintptr_t>(byte) - slot; }
   const char* RoundUpToLine(const char* byte) const { return byte + -Offset(byte) % kLine; }
 
@@ -93,8 +96,7 @@ class SummingMover {
 inline constexpr int64_t kShortLag = 6 * kLine;
 inline constexpr int64_t kLongLag = 16 * kLine;
 
-// Sums the slot's own lines in turn. They are in the cache, and it does not matter where in a line
-// a run ends.
+// Sums the slot's own lines in turn, so it does not matter where in a line a run ends.
 template <typename LineSum>
 class SlotReader {
  public:
@@ -114,7 +116,7 @@ class SlotReader {
     next_ += 2 * kLine;
   }
 
-  // The sum of the whole lines, once all up to `end` is copied.
+  // The sum of the whole lines, once the slot is filled up to `end`.
   uint64_t Finish(const char* end) {
     while (end - next_ >= 2 * kLine) ReadTwo();
     if (end - next_ >= kLine) ReadOne();
@@ -170,7 +172,7 @@ class TrailingMover {
 // The same for short runs, which keep the core busy. It copies plainly and catches up between
 // runs, which takes fewer instructions and registers.
 template <typename LineSum, bool kGathers>
-class SteppingMover {
+class SteppingMover : public UntappedMover {
  public:
   SteppingMover(Slot slot, Run first) : reader_(slot, slot.Of(first).data()) {}
 
@@ -187,17 +189,28 @@ class SteppingMover {
     }
   }
 
-  static void Copied(Run /*run*/) {}
+  uint64_t Finish(const char* end) { return reader_.Finish(end); }
 
-  template <Stores kStores>
-  static void Lines(Run run, auto ahead) {
-    CopyLines<kStores>(run, ahead);
+ private:
+  SlotReader<LineSum> reader_;
+};
+
+// For a scatter that takes the slot's bytes in any order. It reads as many as it has copied, but
+// far enough behind that the copy has fetched many of them.
+template <typename LineSum>
+class PacedMover : public UntappedMover {
+ public:
+  PacedMover(Slot slot, const char* start) : reader_(slot, start) {}
+
+  void Starting(Run run) {
+    for (owed_ += run.bytes; owed_ >= 2 * kLine; owed_ -= 2 * kLine) reader_.ReadTwo();
   }
 
   uint64_t Finish(const char* end) { return reader_.Finish(end); }
 
  private:
   SlotReader<LineSum> reader_;
+  int64_t owed_ = -kFarLookAhead;
 };
 
 }  // namespace kvhaul::kernels

@@ -1,4 +1,4 @@
-// Works out a slot's checksum while the CPU copies into it or out of it, or beside that copy.
+// Works out a slot's checksum while the CPU copies into it or out of it, or before or after that.
 
 #ifndef KVHAUL_KERNELS_SUMS_CPU_H_
 #define KVHAUL_KERNELS_SUMS_CPU_H_
@@ -7,9 +7,23 @@
 #include <span>
 
 #include "kernels/runs_cpu.h"
+#include "kernels/strips_cpu.h"
 #include "kernels/summing_movers_cpu.h"
 
 namespace kvhaul::kernels {
+
+template <typename LineSum>
+struct PacedCopier : PacedMover<LineSum> {
+  using Mover = PacedMover<LineSum>;
+  using Mover::Mover;
+
+  void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
+    LineSum::Within([=, this] { CopyRuns<Mover>(*this, runs, lead, stores); });
+  }
+  void Copy(std::span<const Strip> strips, Stores stores) {
+    LineSum::Within([=, this] { CopyStrips<Mover>(*this, strips, stores); });
+  }
+};
 
 // A copier that gives each batch to the mover that suits it.
 template <typename LineSum>
@@ -36,15 +50,28 @@ class SummingCopier {
     }
   }
 
+  void Copy(std::span<const Strip> strips, Stores stores) {
+    LineSum::Within([=, this] { CopyStrips(summing_, strips, stores); });
+  }
+
   // Sums a box that is copied without it, and lies in the slot without gaps.
-  void ReadApart(const Box& box) {
-    const Side& side = slot_.Of(box);
-    const auto* start = reinterpret_cast<const char*>(side.base + side.RowOffset(0));
+  void SumFromSlot(const Box& box) {
+    const char* start = slot_.Start(box);
     const char* end = start + box.bytes();
     LineSum::Within([=, this] {
       read_ += SlotReader<LineSum>(slot_, start).Finish(end);
       AddPartialLines(start, end);
     });
+  }
+
+  // The same, while `scatter` copies it with the copier that it is given.
+  void SumFromSlot(const Box& box, auto scatter) {
+    const char* start = slot_.Start(box);
+    const char* end = start + box.bytes();
+    PacedCopier<LineSum> paced(slot_, start);
+    scatter(paced);
+    LineSum::Within([&] { read_ += paced.Finish(end); });
+    AddPartialLines(start, end);
   }
 
  private:

@@ -105,7 +105,7 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
 }
 
 // As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
-// A slot behind a table is never read apart, so there each run is summed as it is copied.
+// A slot behind a table is never read by itself, so there each run is summed as it is copied.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
   for (const int bytes :
@@ -177,7 +177,7 @@ TEST_P(CopyAndSum, TranspositionsToAndFromASlot) {
   }
 }
 
-// A scatter takes these in parts: of several planes, of several pages, and of one long page.
+// A scatter takes about 256 KiB at a time: here several planes, several pages, or one long page.
 TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
   for (const auto& [planes, rows, page_rows] :
        {std::array{11, 250, 4}, {2, 2700, 12}, {2, 2700, 1300}}) {
@@ -191,11 +191,7 @@ TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
 
 // A gather goes through the slot in order, and a scatter a head at a time.
 TEST_P(CopyAndSum, PoolsWithHeadsFirst) {
-  const Arrangement pool = {.page_rows = 16, .first_row = 5, .heads_first = true};
-  for (const int bytes : {64, 256, 656}) {
-    const Box box = {.planes = 2, .rows = 50, .dims = {8, 1, 1}, .run_bytes = bytes};
-    Check(Scenario().Add(box, pool, {}).Add(box, {}, pool));
-  }
+  for (const int bytes : {31, 32, 33, 64, 96, 255, 256, 264, 656}) Check(HeadsOf(bytes));
 }
 
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {

@@ -65,6 +65,11 @@ TEST_P(Copy, OddRowsAtUnalignedBases) {
   for (const int bytes : {1, 6, 92, 132, 576, 656}) EXPECT_TRUE(Check(OddRows(bytes))) << bytes;
 }
 
+TEST_P(Copy, PoolsWithHeadsFirst) {
+  for (const int bytes : {31, 32, 33, 64, 96, 255, 256, 448, 512})
+    EXPECT_TRUE(Check(HeadsOf(bytes))) << bytes;
+}
+
 TEST_P(Copy, LongTables) {
   for (const int rows : {100, 2000, 20000}) EXPECT_TRUE(Check(LongTables(rows))) << rows;
 }

@@ -62,7 +62,9 @@ Side Scenario::Lay(const Box& box, const Arrangement& how, int64_t& arena_bytes)
   for (int i = 0; i < in_row; ++i) nest_dimension(i);
   bytes += how.row_padding;
   nest(side.row_stride, side.page_rows);
+  bytes += how.head_padding;
   if (how.heads_first) nest_dimension(in_row);
+  bytes += how.page_padding;
   if (how.planes_in_pages) nest(side.plane_stride, box.planes);
   // Without a table, one plane's rows follow those of the last, as in a slot.
   const int64_t pages =
@@ -133,6 +135,25 @@ Scenario OddRows(int64_t row_bytes) {
                    {.page_rows = 4, .first_row = 3, .misalignment = from},
                    {.page_rows = 16, .by_slot = to == 8, .misalignment = to});
     }
+  }
+  return scenario;
+}
+
+Scenario HeadsOf(int64_t bytes) {
+  const Box box = {.planes = 2, .rows = 131, .dims = {3, 1, 1}, .run_bytes = bytes};
+  Scenario scenario;
+  for (Arrangement pool : {Arrangement{.page_rows = 16, .first_row = 5},
+                           {.page_rows = 2, .plane_table = true},
+                           {.page_rows = 70, .planes_in_pages = true},
+                           {.page_rows = 4, .row_padding = 16},
+                           {.page_rows = 4, .head_padding = 16, .page_padding = 16},
+                           {.page_rows = 70, .page_padding = 16, .plane_padding = 32},
+                           {.page_rows = 4, .plane_padding = 16},
+                           {.page_rows = 4, .misalignment = 16}}) {
+    pool.heads_first = true;
+    scenario.Add(box, pool, {})
+        .Add(box, {.misalignment = 8}, pool)
+        .Add(box, {.page_rows = 7}, pool);
   }
   return scenario;
 }

@@ -24,6 +24,8 @@ struct Arrangement {
   bool transposed = false;   // The dimensions lie in reverse order.
   bool heads_first = false;  // The outermost of them lies outside the rows of a page.
   int row_padding = 0;
+  int head_padding = 0;  // After the rows of a page, or of each head in it.
+  int page_padding = 0;
   int plane_padding = 0;
   int misalignment = 0;
 };
@@ -55,6 +57,8 @@ class Scenario {
 };
 
 Scenario OddRows(int64_t row_bytes);
+// To and from pools with heads first. Each stride in turn leads to the middle of a cache line.
+Scenario HeadsOf(int64_t bytes);
 Scenario LongTables(int64_t rows);
 Scenario ManyPlanes();
 // Each also goes to or from a side without gaps, such as a slot has.
