@@ -112,9 +112,10 @@ inline bool WritesWholeLines(const Box& box) {
 }
 
 // A gather is left out, since its runs must claim the slot's lines. So are runs with partial lines
-// whose middles are long enough to stream.
+// whose middles are long enough to stream, and tables of slots, whose runs may have any length.
 inline bool PaysToCopyByStrips(const Box& box, Stores stores) {
-  if (stores != Stores::kStreaming || !CanMoveLines()) return false;
+  if (stores != Stores::kStreaming || !CanMoveLines() || box.src.by_slot || box.dst.by_slot)
+    return false;
   const Nest nest = NestOfPage(box);
   return nest.loops[0].count > 1 && box.Coalesced().run_bytes >= kHalfLine &&
          nest.run_bytes < (WritesWholeLines(box) ? 8 : 4) * kLine;

@@ -30,40 +30,42 @@ enum class Summing : uint8_t {
   kInOrder,    // As the runs are copied, which follow one another in the slot.
   kAnywhere,   // The same, wherever they lie.
   kAlongside,  // From the slot, front to back, at the pace of the copy.
-  kAhead,      // From the slot, before each part is copied, which then finds it in the cache.
+  kAhead,      // From the slot, before each part is copied, so that it is fetched only once.
   kAfter,      // From the slot, once all is copied.
 };
 
-// Very short runs and partial lines cost more to sum one by one than to read from the slot. A
-// scatter may read it at any time, since it is full from the start.
+// Very short runs, and short ones with partial lines, cost more to sum one by one than to read from
+// the slot. A scatter may read it at any time, since it is full from the start.
 Summing ChooseSumming(const Box& box, const Slot& slot, Stores stores) {
   if (!CanMoveLines() || !IsDense(box, slot.Of(box))) return Summing::kAnywhere;
+  const int64_t run_bytes = NestOfPage(box).run_bytes;
   if (!PaysToCopyByStrips(box, stores)) {
     if (IsWalkedInOrder(box, slot)) return Summing::kInOrder;
-    const int64_t run_bytes = NestOfPage(box).run_bytes;
     if (slot.is_source && run_bytes <= kLongestElement) return Summing::kAhead;
     if (run_bytes < kLine) return Summing::kAfter;
   }
-  return slot.is_source && !WritesWholeLines(box) ? Summing::kAlongside : Summing::kAnywhere;
+  const bool alongside = slot.is_source && run_bytes < 16 * kLine && !WritesWholeLines(box);
+  return alongside ? Summing::kAlongside : Summing::kAnywhere;
 }
 
 void CopyAndSumBox(auto& copier, const Box& box, Summing summing, Stores stores) {
   constexpr int64_t kPartBytes = 256 << 10;
   PlainCopier plain;
+  copier.set_in_order(summing == Summing::kInOrder);
   switch (summing) {
     case Summing::kInOrder:
+      return CopyByRuns(copier, box, stores);
     case Summing::kAnywhere:
-      copier.set_in_order(summing == Summing::kInOrder);
       return CopyBox(copier, box, stores);
     case Summing::kAlongside:
-      return copier.SumFromSlot(box, [&](auto& paced) { CopyBox(paced, box, stores); });
+      return copier.SumAlongside(box, [&](auto& paced) { CopyBox(paced, box, stores); });
     case Summing::kAhead:
       return ForEachPart(box, kPartBytes, [&](const Box& part) {
         copier.SumFromSlot(part);
-        CopyBox(plain, part, stores);
+        CopyByRuns(plain, part, stores);
       });
     case Summing::kAfter:
-      CopyBox(plain, box, stores);
+      CopyByRuns(plain, box, stores);
       return copier.SumFromSlot(box);
   }
 }

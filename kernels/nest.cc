@@ -66,8 +66,10 @@ Nest MakeNest(const Box& box, int64_t rows, bool with_planes) {
 }
 
 Nest NestOfPage(const Box& box) {
-  const auto whole_page = [](const Side& side) { return RowsLeftInPage(side, -side.first_row); };
-  const int64_t rows = std::min({box.rows, whole_page(box.src), whole_page(box.dst)});
+  int64_t rows = box.rows;
+  for (const Side* side : {&box.src, &box.dst}) {
+    if (side->table != nullptr) rows = std::min<int64_t>(rows, side->by_slot ? 1 : side->page_rows);
+  }
   return MakeNest(box, rows, PlanesLieWithinPages(box));
 }
 

@@ -38,7 +38,7 @@ bool PlanesLieWithinPages(const Side& side);
 bool PlanesLieWithinPages(const Box& box);
 
 Nest MakeNest(const Box& box, int64_t rows, bool with_planes);
-// That of most stretches, if the pages are shuffled.
+// The nest of a page's rows, which most stretches have if the tables are shuffled.
 Nest NestOfPage(const Box& box);
 
 }  // namespace kvhaul::kernels

@@ -77,8 +77,7 @@ void CopyShort(Run run) {
   }
 }
 
-// A mover copies whole lines, with AVX2 and PREFETCHW. It is told of each run that is about to be
-// copied, and of the parts that have been copied without it.
+// What the movers share that do not look at the bytes that they copy.
 struct UntappedMover {
   static void Copied(Run /*run*/) {}
 
@@ -88,6 +87,8 @@ struct UntappedMover {
   }
 };
 
+// A mover copies whole lines, with AVX2 and PREFETCHW. It is told of each run that is about to be
+// copied, and of the parts that have been copied without it.
 struct PlainMover : UntappedMover {
   static void Starting(Run /*run*/) {}
 };

@@ -61,8 +61,8 @@ void ForEachStrip(const Box& box, const auto& visit) {
 // The same, but no strip reaches from one allocation into another.
 void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Strip&)> visit);
 
-// Cuts a box into parts of about `bytes`. Each has whole planes, or a page or more of one plane of
-// the destination. Planes that lie within pages stay together.
+// Cuts a box into parts of about `bytes`: between planes, or within one between the destination's
+// pages. Planes that lie within pages stay together.
 void ForEachPart(const Box& box, int64_t bytes, absl::FunctionRef<void(const Box&)> visit);
 
 // How many runs a walk has, at a cost that follows the rows alone.

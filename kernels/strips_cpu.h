@@ -34,7 +34,7 @@ inline Run RunAt(const Strip& strip, int64_t i) {
 // NOLINTEND(portability-simd-intrinsics)
 
 // Runs have at least half a line, and whole lines of the destination if they are to stream. Each
-// announces its like in a later strip.
+// announces the run in the same place of a later strip.
 template <Stores kStores, typename Mover>
 [[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyStrips(Mover& result,
                                                              std::span<const Strip> strips) {

@@ -1,5 +1,5 @@
 // Movers (runs_cpu.h) that work out a slot's checksum while they copy into it or out of it.
-// A `LineSum` is one of the two classes of line_sums_cpu.h, and is used only `Within` it.
+// A `LineSum` is one of the two classes of line_sums_cpu.h, and is fast only `Within` it.
 
 #ifndef KVHAUL_KERNELS_SUMMING_MOVERS_CPU_H_
 #define KVHAUL_KERNELS_SUMMING_MOVERS_CPU_H_
@@ -196,7 +196,7 @@ class SteppingMover : public UntappedMover {
 };
 
 // For a scatter that takes the slot's bytes in any order. It reads as many as it has copied, but
-// far enough behind that the copy has fetched many of them.
+// some way behind, so that the copy of a page has fetched many of them.
 template <typename LineSum>
 class PacedMover : public UntappedMover {
  public:

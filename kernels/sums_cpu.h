@@ -65,7 +65,7 @@ class SummingCopier {
   }
 
   // The same, while `scatter` copies it with the copier that it is given.
-  void SumFromSlot(const Box& box, auto scatter) {
+  void SumAlongside(const Box& box, auto scatter) {
     const char* start = slot_.Start(box);
     const char* end = start + box.bytes();
     PacedCopier<LineSum> paced(slot_, start);

@@ -66,7 +66,7 @@ TEST_P(Copy, OddRowsAtUnalignedBases) {
 }
 
 TEST_P(Copy, PoolsWithHeadsFirst) {
-  for (const int bytes : {31, 32, 33, 64, 96, 255, 256, 448, 512})
+  for (const int bytes : {31, 32, 33, 48, 64, 96, 255, 256, 448, 512})
     EXPECT_TRUE(Check(HeadsOf(bytes))) << bytes;
 }
 
