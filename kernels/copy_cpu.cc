@@ -34,8 +34,8 @@ enum class Summing : uint8_t {
   kAfter,      // From the slot, once all is copied.
 };
 
-// Very short runs, and short ones with partial lines, cost more to sum one by one than to read from
-// the slot. A scatter may read it at any time, since it is full from the start.
+// Runs of a line or less, and short ones with partial lines, cost more to sum one by one than to
+// read from the slot. A scatter may read it at any time, since it is full from the start.
 Summing ChooseSumming(const Box& box, const Slot& slot, Stores stores) {
   if (!CanMoveLines() || !IsDense(box, slot.Of(box))) return Summing::kAnywhere;
   const int64_t run_bytes = NestOfPage(box).run_bytes;
@@ -44,7 +44,7 @@ Summing ChooseSumming(const Box& box, const Slot& slot, Stores stores) {
     if (slot.is_source && run_bytes <= kLongestElement) return Summing::kAhead;
     if (run_bytes < kLine) return Summing::kAfter;
   }
-  const bool alongside = slot.is_source && run_bytes < 16 * kLine && !WritesWholeLines(box);
+  const bool alongside = slot.is_source && run_bytes < (WritesWholeLines(box) ? 2 : 16) * kLine;
   return alongside ? Summing::kAlongside : Summing::kAnywhere;
 }
 

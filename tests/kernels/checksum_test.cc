@@ -191,7 +191,7 @@ TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
 
 // A gather goes through the slot in order, and a scatter a head at a time.
 TEST_P(CopyAndSum, PoolsWithHeadsFirst) {
-  for (const int bytes : {31, 32, 33, 48, 64, 96, 255, 256, 264, 656}) Check(HeadsOf(bytes));
+  for (const int bytes : {31, 32, 33, 48, 64, 96, 128, 255, 256, 264, 656}) Check(HeadsOf(bytes));
 }
 
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {
