@@ -40,9 +40,9 @@ Summing ChooseSumming(const Box& box, const Slot& slot, Stores stores) {
   if (!CanMoveLines() || !IsDense(box, slot.Of(box))) return Summing::kAnywhere;
   const int64_t run_bytes = NestOfPage(box).run_bytes;
   if (!PaysToCopyByStrips(box, stores)) {
-    if (IsWalkedInOrder(box, slot)) return Summing::kInOrder;
     if (slot.is_source && run_bytes <= kLongestElement) return Summing::kAhead;
     if (run_bytes < kLine) return Summing::kAfter;
+    if (IsWalkedInOrder(box, slot)) return Summing::kInOrder;
   }
   const bool alongside = slot.is_source && run_bytes < (WritesWholeLines(box) ? 2 : 16) * kLine;
   return alongside ? Summing::kAlongside : Summing::kAnywhere;
