@@ -152,6 +152,7 @@ Scenario HeadsOf(int64_t bytes) {
                            {.page_rows = 4, .misalignment = 16}}) {
     pool.heads_first = true;
     scenario.Add(box, pool, {})
+        .Add(box, {}, pool)
         .Add(box, {.misalignment = 8}, pool)
         .Add(box, {.page_rows = 7}, pool);
   }
