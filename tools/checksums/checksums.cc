@@ -125,9 +125,11 @@ int main(int argc, char** argv) {
     return 2;
   }
   for (const auto* order : {&FLAGS_from_order, &FLAGS_to_order}) {
-    if (std::ranges::is_permutation(absl::GetFlag(*order), std::string_view("PHD"))) continue;
+    std::string axes = absl::GetFlag(*order);
+    std::ranges::sort(axes);
+    if (axes == "DHP" || axes == "DHLP") continue;
     std::cerr << "--" << absl::GetFlagReflectionHandle(*order).Name()
-              << " must have each of P, H and D once\n";
+              << " must have each of P, H and D once, and may have L\n";
     return 2;
   }
   using enum kvhaul::Memory;

@@ -19,23 +19,22 @@ void Check(cudaError_t error, std::string_view action) {
   if (error != cudaSuccess) Die(cli::CudaStatus(error, action));
 }
 
-// Moves elements from the order PHD into that of the group, without the help of the code under
-// test.
-void Arrange(std::vector<uint64_t>& words, const Group& group) {
-  const Field& field = group.fields[0];
+// Draws a layer's elements token by token, and places them without the help of the code under test.
+void DrawPlane(std::mt19937_64& random, const Group& group, const Field& field, char* plane) {
   const Axis& heads = field.axes.front();
   const Axis& within = field.axes.back();
   const int64_t bytes = SizeOf(field.dtype);
-  if (within.stride == bytes && heads.stride == within.size * bytes) return;
-  const std::vector<uint64_t> in_order = words;
-  const auto* from = reinterpret_cast<const char*>(in_order.data());
+  const int64_t piece = within.stride == bytes ? within.size : 1;  // Elements that lie together.
+  std::vector<uint64_t> words(within.size * bytes / sizeof(uint64_t));
+  const auto* drawn = reinterpret_cast<const char*>(words.data());
   for (int64_t slot = 0; slot < group.pages * group.page_size; ++slot) {
-    char* row = reinterpret_cast<char*>(words.data()) + slot / group.page_size * field.page_stride +
+    char* row = plane + slot / group.page_size * field.page_stride +
                 slot % group.page_size * field.slot_stride;
     for (int64_t head = 0; head < heads.size; ++head) {
-      for (int64_t i = 0; i < within.size; ++i, from += bytes) {
-        std::memcpy(row + head * heads.stride + i * within.stride, from, bytes);
-      }
+      std::ranges::generate(words, std::ref(random));
+      for (int64_t i = 0; i < within.size; i += piece)
+        std::memcpy(row + head * heads.stride + i * within.stride, drawn + i * bytes,
+                    piece * bytes);
     }
   }
 }
@@ -69,16 +68,19 @@ bool SameOnGpu(std::span<PagePair> pairs) {
 void Fill(const Pool& pool) {
   std::mt19937_64 random(1);
   const Buffers& buffers = pool.kv_buffers();
-  for (size_t i = 0; i < buffers.data_ptrs.size(); ++i) {
-    std::vector<uint64_t> words(buffers.lengths[i] / sizeof(uint64_t));
-    std::ranges::generate(words, std::ref(random));
-    Arrange(words, pool.layout().groups[0]);
+  const Group& group = pool.layout().groups[0];
+  for (int i = 0; i < std::ssize(buffers.data_ptrs); ++i) {
+    std::vector<char> bytes(buffers.lengths[i]);
+    for (const Field& field : group.fields) {
+      for (const Plane& plane : field.planes) {
+        if (plane.buffer == i) DrawPlane(random, group, field, &bytes[plane.offset]);
+      }
+    }
     if (OnGpu(pool)) {
-      Check(cudaMemcpy(buffers.data_ptrs[i], words.data(), buffers.lengths[i],
-                       cudaMemcpyHostToDevice),
+      Check(cudaMemcpy(buffers.data_ptrs[i], bytes.data(), bytes.size(), cudaMemcpyHostToDevice),
             "filling the pool");
     } else {
-      std::ranges::copy(words, static_cast<uint64_t*>(buffers.data_ptrs[i]));
+      std::ranges::copy(bytes, static_cast<char*>(buffers.data_ptrs[i]));
     }
   }
   // A copy from pageable memory may return before its last bytes have landed.

@@ -12,6 +12,11 @@ constexpr int kRequestsInPool = 4;
 void Reorder(Field& field, int page_size, std::string_view order) {
   int64_t bytes = SizeOf(field.dtype);
   for (const char letter : order | std::views::reverse) {
+    if (letter == 'L') {
+      for (Plane& plane : field.planes) plane.offset = plane.layer * bytes;
+      bytes *= std::ssize(field.planes);
+      continue;
+    }
     Axis& axis = letter == 'H' ? field.axes.front() : field.axes.back();
     (letter == 'P' ? field.slot_stride : axis.stride) = bytes;
     bytes *= letter == 'P' ? page_size : axis.size;
@@ -28,9 +33,12 @@ Layout Workload::layout(const End& end) const {
                       .key_size = size,
                       .value_size = size}};
   std::iota(model.attention[0].layers.begin(), model.attention[0].layers.end(), 0);
-  Layout layout = *Layout::ForModel(model, {.page_size = setting_.page_size,
-                                            .pages = kRequestsInPool * setting_.pages,
-                                            .kv_dtype = setting_.dtype});
+  const bool layers_in_pages = end.order.find('L') != std::string::npos;
+  Layout layout =
+      *Layout::ForModel(model, {.page_size = setting_.page_size,
+                                .pages = kRequestsInPool * setting_.pages,
+                                .format = layers_in_pages ? "page-first" : "layer-first",
+                                .kv_dtype = setting_.dtype});
   for (Field& field : layout.groups[0].fields) Reorder(field, setting_.page_size, end.order);
   return layout;
 }

@@ -17,7 +17,9 @@ struct Request {
 
 struct End {
   Memory memory;
-  std::string order;  // Of a page's axes, outermost first: P for tokens, H for heads, D within one.
+  // Of a page's axes, outermost first: P for tokens, H for heads, D within one, and L for layers
+  // unless each has buffers of its own.
+  std::string order;
 };
 
 struct Setting {
