@@ -28,12 +28,17 @@ cc_library(
         "batches_cpu.h",
         "copy_cpu.cc",
         "line_sums_cpu.h",
+        "method_cpu.cc",
         "runs_cpu.h",
+        "slot_cpu.h",
         "strips_cpu.h",
         "summing_movers_cpu.h",
         "sums_cpu.h",
     ],
-    hdrs = ["copy_cpu.h"],
+    hdrs = [
+        "copy_cpu.h",
+        "method_cpu.h",
+    ],
     deps = [":box"],
 )
 

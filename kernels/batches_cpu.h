@@ -9,24 +9,20 @@
 #include <span>
 #include <utility>
 
-#include "kernels/nest.h"
+#include "kernels/method_cpu.h"
 #include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
 #include "kernels/strips_cpu.h"
 
 namespace kvhaul::kernels {
 
-inline bool CanMoveLines() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw");
-}
-
 // A copier takes batches of runs or of strips, and is told of what has been copied without it.
 struct PlainCopier : PlainMover {
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     CopyRuns<PlainMover>(*this, runs, lead, stores);
   }
-  void Copy(std::span<const Strip> strips, Stores stores) {
-    CopyStrips<PlainMover>(*this, strips, stores);
+  void Copy(std::span<const Strip> strips, Loops loops) {
+    CopyStrips<PlainMover>(*this, strips, loops);
   }
 };
 
@@ -76,9 +72,6 @@ class RunBatch {
   size_t bytes_ = 0;
 };
 
-inline constexpr int kLongestElement = 4;
-
-// A transposition has runs of one element, each a single load and store.
 template <int kBytes>
 void CopyElements(auto& copier, const Strip& strip) {
   for (int64_t i = 0; i < strip.count; ++i) CopyBytes(copier, RunAt(strip, i).Part(0, kBytes));
@@ -102,42 +95,32 @@ void CopyElements(auto& copier, const Strip& strip) {
   batch.Flush();
 }
 
-inline bool WritesWholeLines(const Box& box) {
-  const Box merged = box.Coalesced();
-  const Side& to = merged.dst;
-  uintptr_t bits = merged.run_bytes | to.page_stride | to.row_stride;
-  for (const int64_t stride : to.strides) bits |= stride;
-  for (int64_t plane = 0; plane < box.planes; ++plane) bits |= to.Plane(plane);
-  return bits % kLine == 0;
+// A strip is announced and summed as a whole, so a long one is cut. The parts are about equal,
+// since each announces only as many runs as it has. Those of a gather have no gaps in the slot.
+inline int64_t RunsInPart(const Strip& strip, Stores stores) {
+  if (stores == Stores::kCached && strip.dst_stride != strip.bytes) return 1;
+  int64_t runs = strip.count;
+  while (runs > 8 && runs * strip.bytes > 16 * kLine) runs = (runs + 1) / 2;
+  return runs;
 }
 
-// A gather is left out, since its runs must claim the slot's lines. So are runs with partial lines
-// whose middles are long enough to stream, and tables of slots, whose runs may have any length.
-inline bool PaysToCopyByStrips(const Box& box, Stores stores) {
-  if (stores != Stores::kStreaming || !CanMoveLines() || box.src.by_slot || box.dst.by_slot)
-    return false;
-  const Nest nest = NestOfPage(box);
-  return nest.loops[0].count > 1 && box.Coalesced().run_bytes >= kHalfLine &&
-         nest.run_bytes < (WritesWholeLines(box) ? 8 : 4) * kLine;
-}
-
-void CopyByStrips(auto& copier, const Box& box) {
-  constexpr int64_t kMostRuns = 32;  // A strip is announced as a whole.
-  const Stores stores = WritesWholeLines(box) ? Stores::kStreaming : Stores::kCached;
+void CopyByStrips(auto& copier, const Box& box, Stores stores, Loops loops) {
   std::array<Strip, 256> strips;
   size_t size = 0;
   ForEachStrip(box.Coalesced(), [&](const Strip& strip) {
-    for (int64_t first = 0; first < strip.count; first += kMostRuns) {
-      strips[size++] = strip.Part(first, std::min(kMostRuns, strip.count - first));
+    const int64_t runs = RunsInPart(strip, stores);
+    for (int64_t first = 0; first < strip.count; first += runs) {
+      strips[size++] = strip.Part(first, std::min(runs, strip.count - first));
       if (size == strips.size())
-        copier.Copy(std::span(strips.data(), std::exchange(size, 0)), stores);
+        copier.Copy(std::span(strips.data(), std::exchange(size, 0)), loops);
     }
   });
-  if (size > 0) copier.Copy(std::span(strips.data(), size), stores);
+  if (size > 0) copier.Copy(std::span(strips.data(), size), loops);
 }
 
-void CopyBox(auto& copier, const Box& box, Stores stores) {
-  PaysToCopyByStrips(box, stores) ? CopyByStrips(copier, box) : CopyByRuns(copier, box, stores);
+void CopyBox(auto& copier, const Box& box, Stores stores, Loops loops) {
+  loops == Loops::kRuns ? CopyByRuns(copier, box, stores)
+                        : CopyByStrips(copier, box, stores, loops);
 }
 
 }  // namespace kvhaul::kernels

@@ -39,6 +39,11 @@ class Avx2Checksum {
     Read(lines + kLine);
   }
 
+  // Reads four words, and moves `words` on from the first of them.
+  [[gnu::target("avx2")]] void ReadHalf(const char* half, uint32_t words) {
+    Add(Load(half), TakeWeights(words));
+  }
+
   uint64_t value() const {
     uint64_t total = 0;
     for (int lane = 0; lane < 4; ++lane) total += Checksum(low_[lane], high_[lane]).value();
@@ -62,11 +67,16 @@ class Avx2Checksum {
     return {_mm256_loadu_si256(reinterpret_cast<const __m256i*>(words)), _mm256_castps_si256(high)};
   }
 
-  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
+  [[gnu::target("avx2")]] __m256i TakeWeights(uint32_t words) {
     const __m256i weights = _mm256_xor_si256(spread_, _mm256_srli_epi32(spread_, Checksum::kFold));
+    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(words * Checksum::kStep));
+    return weights;
+  }
+
+  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
+    const __m256i weights = TakeWeights(/*words=*/8);
     Add(front, weights);
     Add(back, _mm256_srli_epi64(weights, 32));
-    spread_ = _mm256_add_epi32(spread_, _mm256_set1_epi32(8 * Checksum::kStep));
   }
 
   [[gnu::target("avx2")]] void Add(const Words& words, __m256i weights) {

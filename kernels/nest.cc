@@ -10,10 +10,15 @@ int64_t RowStep(const Side& side) {
   return side.table != nullptr && side.page_rows == 1 ? side.page_stride : side.row_stride;
 }
 
-// How many rows from `row` on are sure to be evenly spaced.
-int64_t RowsLeftInPage(const Side& side, int64_t row) {
+// How many rows of a whole page are sure to be evenly spaced.
+int64_t RowsInPage(const Side& side) {
   if (side.table == nullptr) return INT64_MAX;
-  return side.by_slot ? 1 : side.page_rows - (side.first_row + row) % side.page_rows;
+  return side.by_slot ? 1 : side.page_rows;
+}
+
+int64_t RowsLeftInPage(const Side& side, int64_t row) {
+  const int64_t rows = RowsInPage(side);
+  return side.table == nullptr || rows == 1 ? rows : rows - (side.first_row + row) % rows;
 }
 
 }  // namespace
@@ -47,6 +52,8 @@ bool PlanesLieWithinPages(const Box& box) {
          (PlanesLieWithinPages(box.src) || PlanesLieWithinPages(box.dst));
 }
 
+bool PlanesAlternate(const Box& box) { return box.planes > 1 && PlanesLieWithinPages(box); }
+
 Nest MakeNest(const Box& box, int64_t rows, bool with_planes) {
   Nest nest{.rows = rows, .run_bytes = box.run_bytes};
   const auto add = [&](Loop loop) {
@@ -66,10 +73,7 @@ Nest MakeNest(const Box& box, int64_t rows, bool with_planes) {
 }
 
 Nest NestOfPage(const Box& box) {
-  int64_t rows = box.rows;
-  for (const Side* side : {&box.src, &box.dst}) {
-    if (side->table != nullptr) rows = std::min<int64_t>(rows, side->by_slot ? 1 : side->page_rows);
-  }
+  const int64_t rows = std::min({box.rows, RowsInPage(box.src), RowsInPage(box.dst)});
   return MakeNest(box, rows, PlanesLieWithinPages(box));
 }
 

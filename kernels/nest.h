@@ -36,6 +36,8 @@ std::vector<Stretch> Stretches(const Box& box);
 bool PlanesLieWithinPages(const Side& side);
 // Where a format keeps the layers of a page together, they are best walked within the page.
 bool PlanesLieWithinPages(const Box& box);
+// Whether the walk then leaves a plane before it has finished it.
+bool PlanesAlternate(const Box& box);
 
 Nest MakeNest(const Box& box, int64_t rows, bool with_planes);
 // The nest of a page's rows, which most stretches have if the tables are shuffled.

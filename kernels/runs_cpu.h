@@ -12,10 +12,11 @@
 #include <type_traits>
 
 #include "kernels/copy_cpu.h"
+#include "kernels/method_cpu.h"
+#include "kernels/strips.h"
 
 namespace kvhaul::kernels {
 
-inline constexpr int64_t kLine = 64;
 // How far ahead of the copy the reads within a run are announced.
 inline constexpr int64_t kLookAhead = 4096;
 // The same over a series of short runs, and in a summed gather of runs at least this long.
@@ -77,20 +78,18 @@ void CopyShort(Run run) {
   }
 }
 
-// What the movers share that do not look at the bytes that they copy.
-struct UntappedMover {
-  static void Copied(Run /*run*/) {}
+// A mover copies whole lines, with AVX2 and PREFETCHW, and is told of all else that the loops do.
+// The others replace what they need of this one.
+struct PlainMover {
+  static void StartingRun(Run /*run*/) {}
+  static void StartingStrip(const Strip& /*strip*/) {}
+  static void StartingHalfLine(const char* /*src*/, bool /*ends_run*/) {}
+  static void Copied(Run /*run*/) {}  // Without it.
 
   template <Stores kStores>
   static void Lines(Run run, auto ahead) {
     CopyLines<kStores>(run, ahead);
   }
-};
-
-// A mover copies whole lines, with AVX2 and PREFETCHW. It is told of each run that is about to be
-// copied, and of the parts that have been copied without it.
-struct PlainMover : UntappedMover {
-  static void Starting(Run /*run*/) {}
 };
 
 // Asks the cache for the start of a run, from byte `first` on.
@@ -163,7 +162,7 @@ template <typename Mover>
   for (size_t i = 0; i < std::min(lead, runs.size()); ++i) Announce(runs[i]);
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto after = [&](size_t places) { return runs[std::min(i + places, runs.size() - 1)]; };
-    mover.Starting(runs[i]);
+    mover.StartingRun(runs[i]);
     // The core stalls at each new page, so it meets three at once.
     if (source_jumps && i % 3 == 0) {
       for (size_t beyond = 1; beyond <= 3; ++beyond) __builtin_prefetch(after(lead + beyond).src);

@@ -20,7 +20,7 @@ void ForEachStripWithinBuffers(const Box& box, absl::FunctionRef<void(const Stri
 }
 
 void ForEachPart(const Box& box, int64_t bytes, absl::FunctionRef<void(const Box&)> visit) {
-  if (box.bytes() <= bytes || (PlanesLieWithinPages(box) && box.planes > 1)) return visit(box);
+  if (box.bytes() <= bytes || PlanesAlternate(box)) return visit(box);
   const int64_t pages = std::max<int64_t>(bytes / (box.dst.page_rows * box.row_bytes()), 1);
   const int64_t most_rows = pages * box.dst.page_rows;
   if (const int64_t planes = most_rows / box.rows; planes > 0) {

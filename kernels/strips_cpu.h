@@ -7,66 +7,87 @@
 #include <immintrin.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 
+#include "kernels/method_cpu.h"
 #include "kernels/runs_cpu.h"
 #include "kernels/strips.h"
 
 namespace kvhaul::kernels {
-
-inline constexpr int64_t kHalfLine = kLine / 2;
 
 inline Run RunAt(const Strip& strip, int64_t i) {
   return {reinterpret_cast<const char*>(strip.src + i * strip.src_stride),
           reinterpret_cast<char*>(strip.dst + i * strip.dst_stride), strip.bytes};
 }
 
+// How many strips fill the look-ahead.
+inline size_t Lead(std::span<const Strip> strips) {
+  const Strip& typical = strips[strips.size() / 2];
+  return (kLookAhead - 1) / (typical.bytes * typical.count) + 1;
+}
+
 // NOLINTBEGIN(portability-simd-intrinsics)
 
-[[gnu::target("avx2,prfchw")]] inline void CopyUnalignedHalfLine(Run run, Run coming, int64_t at) {
-  __builtin_prefetch(coming.src + at);
-  __builtin_prefetch(coming.dst + at, /*rw=*/1);
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(run.dst + at),
-                      _mm256_loadu_si256(reinterpret_cast<const __m256i*>(run.src + at)));
+template <Loops kLoops>
+[[gnu::target("avx2,prfchw")]] void CopyHalfLineAt(Run run, Run coming, int64_t at) {
+  constexpr int kLocality = kLoops == Loops::kCachedFromAfar ? 2 : 3;  // The second cache or first.
+  __builtin_prefetch(coming.src + at, /*rw=*/0, kLocality);
+  const __m256i half = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(run.src + at));
+  auto* to = reinterpret_cast<__m256i*>(run.dst + at);
+  if constexpr (kLoops == Loops::kStreamed) {
+    _mm256_stream_si256(to, half);
+  } else {
+    __builtin_prefetch(coming.dst + at, /*rw=*/1);
+    _mm256_storeu_si256(to, half);
+  }
 }
 
 // NOLINTEND(portability-simd-intrinsics)
 
-// Runs have at least half a line, and whole lines of the destination if they are to stream. Each
-// announces the run in the same place of a later strip.
-template <Stores kStores, typename Mover>
+// Each run announces the run in the same place of a later strip.
+template <Loops kLoops, typename Mover>
 [[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyStrips(Mover& result,
                                                              std::span<const Strip> strips) {
   Mover mover = result;
-  const Strip& typical = strips[strips.size() / 2];
-  const size_t lead = (kLookAhead - 1) / (typical.bytes * typical.count) + 1;
+  const size_t lead = Lead(strips);
   for (size_t i = 0; i < strips.size(); ++i) {
+    const auto after = [&](size_t places) {
+      return strips[std::min(i + places, strips.size() - 1)];
+    };
     const Strip strip = strips[i];
-    const Strip& later = strips[std::min(i + lead, strips.size() - 1)];
+    const Strip later = after(lead);
     const auto src_ahead = static_cast<int64_t>(later.src - strip.src);
     const auto dst_ahead = static_cast<int64_t>(later.dst - strip.dst);
+    if constexpr (kLoops == Loops::kCachedFromAfar) {
+      const Strip due = after((lead + 3) / 4);
+      for (int64_t j = 0; j < due.count; ++j) __builtin_prefetch(RunAt(due, j).src);
+    }
+    mover.StartingStrip(strip);
     for (int64_t j = 0; j < strip.count; ++j) {
       const Run run = RunAt(strip, j);
       const Run coming = {run.src + src_ahead, run.dst + dst_ahead, run.bytes};
-      mover.Starting(run);
-      if constexpr (kStores == Stores::kStreaming) {
-        mover.template Lines<kStores>(run, std::array{coming.src});
-      } else {
-        const int64_t last = run.bytes - kHalfLine;
-        for (int64_t at = 0; at < last; at += kHalfLine) CopyUnalignedHalfLine(run, coming, at);
-        CopyUnalignedHalfLine(run, coming, last);
-        mover.Copied(run);
+      const int64_t last = run.bytes - kHalfLine;
+      for (int64_t at = 0; at < last; at += kHalfLine) {
+        mover.StartingHalfLine(run.src + at, /*ends_run=*/false);
+        CopyHalfLineAt<kLoops>(run, coming, at);
       }
+      mover.StartingHalfLine(run.src + last, /*ends_run=*/true);
+      CopyHalfLineAt<kLoops>(run, coming, last);
+      mover.Copied(run);
     }
   }
   result = mover;
 }
 
+void CopyCachedStrips(auto& mover, std::span<const Strip> strips, Loops loops) {
+  loops == Loops::kCachedFromAfar ? CopyStrips<Loops::kCachedFromAfar>(mover, strips)
+                                  : CopyStrips<Loops::kCached>(mover, strips);
+}
+
 template <typename Mover>
-void CopyStrips(Mover& mover, std::span<const Strip> strips, Stores stores) {
-  stores == Stores::kStreaming ? CopyStrips<Stores::kStreaming>(mover, strips)
-                               : CopyStrips<Stores::kCached>(mover, strips);
+void CopyStrips(Mover& mover, std::span<const Strip> strips, Loops loops) {
+  loops == Loops::kStreamed ? CopyStrips<Loops::kStreamed>(mover, strips)
+                            : CopyCachedStrips(mover, strips, loops);
 }
 
 }  // namespace kvhaul::kernels

@@ -1,5 +1,4 @@
 // Movers (runs_cpu.h) that work out a slot's checksum while they copy into it or out of it.
-// A `LineSum` is one of the two classes of line_sums_cpu.h, and is fast only `Within` it.
 
 #ifndef KVHAUL_KERNELS_SUMMING_MOVERS_CPU_H_
 #define KVHAUL_KERNELS_SUMMING_MOVERS_CPU_H_
@@ -7,11 +6,13 @@
 #include <immintrin.h>
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 
 #include "kernels/checksum.h"
+#include "kernels/line_sums_cpu.h"
 #include "kernels/runs_cpu.h"
+#include "kernels/slot_cpu.h"
+#include "kernels/strips_cpu.h"
 
 namespace kvhaul::kernels {
 
@@ -30,49 +31,25 @@ struct LineClaimer {
   const char* line;
 };
 
-struct Slot : Packed {
-  std::span<const char> Of(Run run) const {
-    return {is_source ? run.src : run.dst, static_cast<size_t>(run.bytes)};
-  }
-  const Side& Of(const Box& box) const { return is_source ? box.src : box.dst; }
-  const char* Start(const Box& box) const {
-    return reinterpret_cast<const char*>(Of(box).base + Of(box).RowOffset(0));
-  }
-  uint32_t Offset(const char* byte) const { return reinterpret_cast<uintptr_t>(byte) - slot; }
-  const char* RoundUpToLine(const char* byte) const { return byte + -Offset(byte) % kLine; }
+template <Stores kStores>
+void CopyTapped(const Slot& slot, Run run, auto ahead, auto& tap) {
+  if (kStores == Stores::kStreaming || slot.is_source) return CopyLines<kStores>(run, ahead, tap);
+  LineClaimer claimer = {run.dst};
+  CopyLines<kStores>(run, ahead, tap, claimer);
+}
 
-  template <Stores kStores>
-  void CopyTapped(Run run, auto ahead, auto& tap) const {
-    if (kStores == Stores::kStreaming || is_source) return CopyLines<kStores>(run, ahead, tap);
-    LineClaimer claimer = {run.dst};
-    CopyLines<kStores>(run, ahead, tap, claimer);
-  }
-};
+// The loops know each mover's type, and a virtual call would push its sum out of the registers.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
 
 // Sums each run's bytes as it moves them, so the runs may lie anywhere in the slot.
 template <typename LineSum>
-class SummingMover {
+class SummingMover : public PlainMover {
  public:
   explicit SummingMover(Slot slot) : slot_(slot) {}
 
   uint64_t sum() const { return sum_.value() + wide_.value(); }
 
-  static void Starting(Run /*run*/) {}
-  void Copied(Run run) { Add(slot_.Of(run)); }
-
-  // Any bytes of the slot, a word at a time.
-  void Add(std::span<const char> bytes) {
-    const uint32_t offset = slot_.Offset(bytes.data());
-    Checksum sum = sum_;  // A copy, which the bytes cannot alias.
-    for (size_t at = 0; at < bytes.size();) {
-      const bool whole_word = (offset + at) % 8 == 0 && at + 8 <= bytes.size();
-      uint64_t word = static_cast<uint8_t>(bytes[at]);
-      if (whole_word) std::memcpy(&word, &bytes[at], 8);
-      sum.Add(offset + at, word);
-      at += whole_word ? 8 : 1;
-    }
-    sum_ = sum;
-  }
+  void Copied(Run run) { sum_ = slot_.Add(sum_, slot_.Of(run)); }
 
   template <Stores kStores>
   void Lines(Run run, auto ahead) {
@@ -82,7 +59,7 @@ class SummingMover {
       return Copied(run);
     }
     wide_.Seek(offset / 8);
-    slot_.CopyTapped<kStores>(run, ahead, wide_);
+    CopyTapped<kStores>(slot_, run, ahead, wide_);
   }
 
  private:
@@ -91,55 +68,60 @@ class SummingMover {
   Slot slot_;
 };
 
+// For a scatter of runs that follow one another from a word of the slot, and are whole lines of
+// the destination. It never has to find its place.
+template <typename LineSum>
+class LineMover : public PlainMover {
+ public:
+  LineMover(Slot slot, const char* start) { wide_.Seek(slot.Offset(start) / 8); }
+
+  template <Stores kStores>
+  void Lines(Run run, auto ahead) {
+    CopyLines<kStores>(run, ahead, wide_);
+  }
+
+  uint64_t Finish(const char* /*end*/) const { return wide_.value(); }
+
+ private:
+  LineSum wide_;
+};
+
+// For a scatter of strips whose runs are whole half lines, and start at words of the slot. So
+// little arithmetic at a time hides in the wait for the streaming stores.
+class HalfLineMover : public PlainMover {
+ public:
+  explicit HalfLineMover(Slot slot) : slot_(slot) {}
+
+  uint64_t sum() const { return wide_.value(); }
+
+  void StartingStrip(const Strip& strip) {
+    wide_.Seek(slot_.Offset(RunAt(strip, 0).src) / 8);
+    words_to_next_run_ = (strip.src_stride - strip.bytes + kHalfLine) / 8;
+  }
+
+  void StartingHalfLine(const char* src, bool ends_run) {
+    wide_.ReadHalf(src, ends_run ? words_to_next_run_ : kHalfLine / 8);
+  }
+
+ private:
+  Avx2Checksum wide_;
+  Slot slot_;
+  uint32_t words_to_next_run_ = 0;  // From the last half line of a run.
+};
+
 // A gather's stores must have left the core's queue before they are read. That takes longer if
 // several make a line.
 inline constexpr int64_t kShortLag = 6 * kLine;
 inline constexpr int64_t kLongLag = 16 * kLine;
 
-// Sums the slot's own lines in turn, so it does not matter where in a line a run ends.
-template <typename LineSum>
-class SlotReader {
- public:
-  SlotReader(const Slot& slot, const char* start) : next_(slot.RoundUpToLine(start)) {
-    wide_.Seek(slot.Offset(next_) / 8);
-  }
-
-  const char* next() const { return next_; }
-
-  void ReadOne() {
-    wide_.Read(next_);
-    next_ += kLine;
-  }
-
-  void ReadTwo() {
-    wide_.ReadTwo(next_);
-    next_ += 2 * kLine;
-  }
-
-  // The sum of the whole lines, once the slot is filled up to `end`.
-  uint64_t Finish(const char* end) {
-    while (end - next_ >= 2 * kLine) ReadTwo();
-    if (end - next_ >= kLine) ReadOne();
-    return wide_.value();
-  }
-
- private:
-  LineSum wide_;
-  const char* next_;
-};
-
 // For long runs that follow one another in the slot. It reads a line for each that it copies.
 template <typename LineSum>
-class TrailingMover {
+class TrailingMover : public PlainMover {
  public:
-  TrailingMover(Slot slot, Run first)
-      : reader_(slot, slot.Of(first).data()),
-        slot_(slot),
-        owed_(slot.Of(first).data() - reader_.next()) {
+  TrailingMover(Slot slot, const char* start, Run first)
+      : reader_(slot, start), owed_(start - reader_.next()) {
     if (!slot.is_source) owed_ -= first.WritesWholeLines() ? kShortLag : kLongLag;
   }
-
-  static void Starting(Run /*run*/) {}
 
   void Copied(Run run) {
     for (owed_ += run.bytes; owed_ >= kLine; owed_ -= kLine) reader_.ReadOne();
@@ -153,7 +135,7 @@ class TrailingMover {
       owed_ += head_start;
       for (const char*& place : ahead) place += head_start;
     }
-    slot_.CopyTapped<kStores>(run, ahead, *this);
+    CopyTapped<kStores>(reader_.slot(), run, ahead, *this);
   }
 
   // As a tap of CopyLines, it is called for each line.
@@ -165,53 +147,75 @@ class TrailingMover {
 
  private:
   SlotReader<LineSum> reader_;
-  Slot slot_;
   int64_t owed_;  // How far beyond the lag the sum is behind.
 };
 
-// The same for short runs, which keep the core busy. It copies plainly and catches up between
-// runs, which takes fewer instructions and registers.
+// For short runs, which keep the core busy. It copies plainly, and between runs or strips it reads
+// as many bytes as it has copied, less a lag. That takes fewer instructions and registers.
 template <typename LineSum, bool kGathers>
-class SteppingMover : public UntappedMover {
+class SteppingMover : public PlainMover {
  public:
-  SteppingMover(Slot slot, Run first) : reader_(slot, slot.Of(first).data()) {}
+  SteppingMover(Slot slot, const char* start, int64_t lag = kGathers ? kLongLag : 0)
+      : reader_(slot, start), owed_(start - reader_.next() - lag) {}
 
-  [[gnu::target("prfchw")]] void Starting(Run run) {
-    constexpr int64_t kLag = kGathers ? kLongLag : 0;
-    const char* copied = kGathers ? run.dst : run.src;
-    while (copied - reader_.next() >= kLag + 2 * kLine) {
+  void StartingRun(Run run) { Step(run.bytes); }
+  void StartingStrip(const Strip& strip) { Step(strip.bytes * strip.count); }
+
+  uint64_t Finish(const char* end) { return reader_.Finish(end); }
+
+ private:
+  [[gnu::target("prfchw")]] void Step(int64_t bytes) {
+    for (; owed_ >= 2 * kLine; owed_ -= 2 * kLine) {
       if constexpr (kGathers) {
-        LineClaimer claimer = {reader_.next() + kLag};
+        LineClaimer claimer = {reader_.next() + kLongLag};
         claimer.Claim();
         claimer.Claim();
       }
       reader_.ReadTwo();
     }
+    owed_ += bytes;
   }
 
-  uint64_t Finish(const char* end) { return reader_.Finish(end); }
-
- private:
   SlotReader<LineSum> reader_;
+  int64_t owed_;  // How far beyond the lag the sum is behind.
 };
 
-// For a scatter that takes the slot's bytes in any order. It reads as many as it has copied, but
-// some way behind, so that the copy of a page has fetched many of them.
+// For a batch of gathered strips, each without gaps, which may lie anywhere in the slot. Before
+// each it reads the one that was copied a look-ahead earlier.
 template <typename LineSum>
-class PacedMover : public UntappedMover {
+class FollowingMover : public PlainMover {
  public:
-  PacedMover(Slot slot, const char* start) : reader_(slot, start) {}
+  FollowingMover(Slot slot, std::span<const Strip> strips)
+      : unread_(strips), wait_(Lead(strips)), end_(Start(strips[0])), reader_(slot, end_) {}
 
-  void Starting(Run run) {
-    for (owed_ += run.bytes; owed_ >= 2 * kLine; owed_ -= 2 * kLine) reader_.ReadTwo();
+  void StartingStrip(const Strip& /*strip*/) {
+    if (--wait_ < 0) ReadStrip();
   }
 
-  uint64_t Finish(const char* end) { return reader_.Finish(end); }
+  uint64_t Finish() {
+    while (!unread_.empty()) ReadStrip();
+    return reader_.Finish(end_);
+  }
 
  private:
+  static const char* Start(const Strip& strip) { return RunAt(strip, 0).dst; }
+
+  void ReadStrip() {
+    const Strip& strip = unread_.front();
+    unread_ = unread_.subspan(1);
+    if (Start(strip) != end_) [[unlikely]]
+      reader_.Jump(end_, Start(strip));
+    end_ = Start(strip) + strip.bytes * strip.count;
+    reader_.ReadUpTo(end_);
+  }
+
+  std::span<const Strip> unread_;
+  int64_t wait_;  // How many more strips are copied before the first is read.
+  const char* end_;
   SlotReader<LineSum> reader_;
-  int64_t owed_ = -kFarLookAhead;
 };
+
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace kvhaul::kernels
 

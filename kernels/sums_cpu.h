@@ -3,118 +3,113 @@
 #ifndef KVHAUL_KERNELS_SUMS_CPU_H_
 #define KVHAUL_KERNELS_SUMS_CPU_H_
 
-#include <algorithm>
+#include <memory>
 #include <span>
 
+#include "kernels/method_cpu.h"
 #include "kernels/runs_cpu.h"
+#include "kernels/slot_cpu.h"
 #include "kernels/strips_cpu.h"
 #include "kernels/summing_movers_cpu.h"
 
 namespace kvhaul::kernels {
 
+// For a scatter that takes the slot's bytes in any order. It reads them some way behind, so that
+// the copy of a page has fetched many of them.
 template <typename LineSum>
-struct PacedCopier : PacedMover<LineSum> {
-  using Mover = PacedMover<LineSum>;
-  using Mover::Mover;
+struct PacedCopier {
+  PacedCopier(Slot slot, const char* start) : mover(slot, start, kFarLookAhead) {}
 
+  static void Copied(Run /*run*/) {}
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
-    LineSum::Within([=, this] { CopyRuns<Mover>(*this, runs, lead, stores); });
+    LineSum::Within([=, this] { CopyRuns(mover, runs, lead, stores); });
   }
-  void Copy(std::span<const Strip> strips, Stores stores) {
-    LineSum::Within([=, this] { CopyStrips<Mover>(*this, strips, stores); });
+  void Copy(std::span<const Strip> strips, Loops loops) {
+    LineSum::Within([=, this] { CopyStrips(mover, strips, loops); });
   }
+
+  SteppingMover<LineSum, /*kGathers=*/false> mover;
 };
 
 // A copier that gives each batch to the mover that suits it.
 template <typename LineSum>
 class SummingCopier {
  public:
-  explicit SummingCopier(Slot slot) : summing_(slot), slot_(slot) {}
+  explicit SummingCopier(Slot slot) : anywhere_(slot), slot_(slot) {}
 
-  uint64_t sum() const { return summing_.sum() + read_; }
+  uint64_t sum() const { return anywhere_.sum() + read_; }
 
-  // Whether, from now on, the runs of a batch follow one another in the slot.
-  void set_in_order(bool in_order) { in_order_ = in_order; }
+  // For the batches from now on.
+  void set_summing(Summing summing) { summing_ = summing; }
 
-  void Copied(Run run) { summing_.Copied(run); }
+  void Copied(Run run) { anywhere_.Copied(run); }
 
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     const auto copy = [=](auto& mover) { CopyRuns(mover, runs, lead, stores); };
-    if (in_order_ && PaysToStep(runs)) {
-      slot_.is_source ? CopyAndRead<SteppingMover<LineSum, /*kGathers=*/false>>(runs, copy)
-                      : CopyAndRead<SteppingMover<LineSum, /*kGathers=*/true>>(runs, copy);
-    } else if (in_order_ && PaysToTrail(runs[0])) {
-      CopyAndRead<TrailingMover<LineSum>>(runs, copy);
-    } else {
-      LineSum::Within([=, this] { copy(summing_); });
+    if (summing_ != Summing::kAnywhere) {
+      const std::span<const char> bytes = slot_.Of(runs);
+      if (summing_ == Summing::kByLines) return Read<LineMover<LineSum>>(bytes, copy);
+      // Between longer runs, the copy would pause for too long.
+      if (std::ssize(bytes) < std::ssize(runs) * 8 * kLine) {
+        return slot_.is_source ? Read<SteppingMover<LineSum, /*kGathers=*/false>>(bytes, copy)
+                               : Read<SteppingMover<LineSum, /*kGathers=*/true>>(bytes, copy);
+      }
+      if (PaysToTrail(runs[0])) return Read<TrailingMover<LineSum>>(bytes, copy, runs[0]);
     }
+    LineSum::Within([=, this] { copy(anywhere_); });
   }
 
-  void Copy(std::span<const Strip> strips, Stores stores) {
-    LineSum::Within([=, this] { CopyStrips(summing_, strips, stores); });
+  void Copy(std::span<const Strip> strips, Loops loops) {
+    LineSum::Within([=, this] {
+      if (summing_ == Summing::kByHalves) {
+        HalfLineMover mover(slot_);
+        CopyStrips<Loops::kStreamed>(mover, strips);
+        read_ += mover.sum();
+      } else if (summing_ == Summing::kBehind) {
+        FollowingMover<LineSum> mover(slot_, strips);
+        CopyCachedStrips(mover, strips, loops);
+        read_ += mover.Finish();
+      } else {
+        CopyStrips(anywhere_, strips, loops);
+      }
+    });
   }
 
   // Sums a box that is copied without it, and lies in the slot without gaps.
   void SumFromSlot(const Box& box) {
-    const char* start = slot_.Start(box);
-    const char* end = start + box.bytes();
-    LineSum::Within([=, this] {
-      read_ += SlotReader<LineSum>(slot_, start).Finish(end);
-      AddPartialLines(start, end);
-    });
+    Read<SlotReader<LineSum>>(slot_.Of(box), [](auto& /*reader*/) {});
   }
 
   // The same, while `scatter` copies it with the copier that it is given.
   void SumAlongside(const Box& box, auto scatter) {
-    const char* start = slot_.Start(box);
-    const char* end = start + box.bytes();
-    PacedCopier<LineSum> paced(slot_, start);
+    const std::span<const char> bytes = slot_.Of(box);
+    PacedCopier<LineSum> paced(slot_, bytes.data());
     scatter(paced);
-    LineSum::Within([&] { read_ += paced.Finish(end); });
-    AddPartialLines(start, end);
+    LineSum::Within([&] { read_ += paced.mover.Finish(std::to_address(bytes.end())); });
   }
 
  private:
-  const char* Start(std::span<const Run> runs) const { return slot_.Of(runs[0]).data(); }
-  const char* End(std::span<const Run> runs) const {
-    return slot_.Of(runs.back()).data() + runs.back().bytes;
-  }
-
-  // Between longer runs, the copy would pause for too long.
-  bool PaysToStep(std::span<const Run> runs) const {
-    constexpr int64_t kMeanLengthBelow = 8 * kLine;
-    return End(runs) - Start(runs) < std::ssize(runs) * kMeanLengthBelow;
-  }
-
-  // Of those, trailing pays for runs that have partial lines, and for long ones in a gather, which
-  // waits for its source. A scatter of whole lines sums them faster from its registers.
+  // Trailing pays for runs that have partial lines, and for long ones in a gather, which waits for
+  // its source. A scatter of whole lines sums them faster from its registers.
   bool PaysToTrail(Run run) const {
     constexpr int64_t kLongGather = 16 * kLine;
     return !run.WritesWholeLines() || (!slot_.is_source && run.bytes >= kLongGather);
   }
 
-  template <typename Mover>
-  void CopyAndRead(std::span<const Run> runs, auto copy) {
-    const char* start = Start(runs);
-    const char* end = End(runs);
+  // Makes a reader of the slot's `bytes`, lends it to `work`, and has it read the rest.
+  template <typename Reader>
+  void Read(std::span<const char> bytes, auto work, auto... arguments) {
     LineSum::Within([=, this] {
-      Mover mover(slot_, runs[0]);
-      copy(mover);
-      read_ += mover.Finish(end);
-      AddPartialLines(start, end);
+      Reader reader(slot_, bytes.data(), arguments...);
+      work(reader);
+      read_ += reader.Finish(std::to_address(bytes.end()));
     });
   }
 
-  void AddPartialLines(const char* start, const char* end) {
-    const char* lines = std::min(slot_.RoundUpToLine(start), end);
-    summing_.Add({start, lines});
-    summing_.Add({lines + (end - lines) / kLine * kLine, end});
-  }
-
-  SummingMover<LineSum> summing_;
+  SummingMover<LineSum> anywhere_;
   Slot slot_;
-  uint64_t read_ = 0;  // The sum of the lines read from the slot.
-  bool in_order_ = false;
+  uint64_t read_ = 0;  // The sum of what has been read from the slot.
+  Summing summing_ = Summing::kAnywhere;
 };
 
 }  // namespace kvhaul::kernels

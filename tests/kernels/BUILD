@@ -31,6 +31,7 @@ cc_test(
     srcs = [
         "checksum_test.cc",
         "kernels_test.cc",
+        "method_test.cc",
         "scenario.cc",
         "scenario.h",
     ],
@@ -40,6 +41,7 @@ cc_test(
         ":copier",
         ":interpreter",
         "//kernels:box",
+        "//kernels:copy_cpu",
         "//kernels:copy_cuda",
         "//kernels:pack",
         "@conda//:absl",

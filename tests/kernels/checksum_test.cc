@@ -126,6 +126,17 @@ TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   }
 }
 
+// The rows of a page are one run, and the partial pages at the ends are runs shorter than a line.
+TEST_P(CopyAndSum, ShortRunsInOrderAmongTinyOnes) {
+  for (const int bytes : {5, 24, 63}) {
+    const Box box = {.planes = 3, .rows = 2 + 7 * 50, .run_bytes = bytes};
+    const Arrangement pool = {.page_rows = bytes == 5 ? 14 : 7, .first_row = 6};
+    const Arrangement slot = {.misalignment = 1};
+    Check(
+        Scenario().Add(box, pool, {}).Add(box, {}, pool).Add(box, pool, slot).Add(box, slot, pool));
+  }
+}
+
 // A gather copies such runs in four parts, of which the first may be empty or shorter than the lag.
 TEST_P(CopyAndSum, RunsAroundTheFarLookAhead) {
   const Arrangement pool = {.page_rows = 1, .row_padding = 64};  // So that no two rows merge.
@@ -192,6 +203,22 @@ TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
 // A gather goes through the slot in order, and a scatter a head at a time.
 TEST_P(CopyAndSum, PoolsWithHeadsFirst) {
   for (const int bytes : {31, 32, 33, 48, 64, 96, 128, 255, 256, 264, 656}) Check(HeadsOf(bytes));
+  for (const int bytes : {32, 33, 128}) Check(HeadsOf(bytes, /*heads=*/19));
+}
+
+// A gather's strips are then a page's rows, and it jumps in the slot after each. A page with one
+// row left has strips of planes instead, which have gaps in the slot.
+TEST_P(CopyAndSum, RowsFarApartInPagesOfSeveralPlanes) {
+  for (const int bytes : {32, 33, 100, 128}) {
+    const Arrangement pool = {
+        .page_rows = 16, .first_row = 15, .planes_in_pages = true, .row_padding = 1024};
+    Scenario scenario;
+    for (const int rows : {17, 18, 1500}) {
+      const Box box = {.planes = 3, .rows = rows, .run_bytes = bytes};
+      scenario.Add(box, pool, {}).Add(box, pool, {.misalignment = 5}).Add(box, {}, pool);
+    }
+    Check(scenario);
+  }
 }
 
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {

@@ -68,6 +68,7 @@ TEST_P(Copy, OddRowsAtUnalignedBases) {
 TEST_P(Copy, PoolsWithHeadsFirst) {
   for (const int bytes : {31, 32, 33, 48, 64, 96, 255, 256, 448, 512})
     EXPECT_TRUE(Check(HeadsOf(bytes))) << bytes;
+  for (const int bytes : {32, 40, 128}) EXPECT_TRUE(Check(HeadsOf(bytes, /*heads=*/19))) << bytes;
 }
 
 TEST_P(Copy, LongTables) {

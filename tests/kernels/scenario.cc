@@ -139,20 +139,23 @@ Scenario OddRows(int64_t row_bytes) {
   return scenario;
 }
 
-Scenario HeadsOf(int64_t bytes) {
-  const Box box = {.planes = 2, .rows = 131, .dims = {3, 1, 1}, .run_bytes = bytes};
+Scenario HeadsOf(int64_t bytes, int heads) {
+  const Box box = {.planes = 2, .rows = 131, .dims = {heads, 1, 1}, .run_bytes = bytes};
   Scenario scenario;
   for (Arrangement pool : {Arrangement{.page_rows = 16, .first_row = 5},
                            {.page_rows = 2, .plane_table = true},
                            {.page_rows = 70, .planes_in_pages = true},
                            {.page_rows = 4, .row_padding = 16},
+                           {.page_rows = 4, .planes_in_pages = true, .row_padding = 1024},
                            {.page_rows = 4, .head_padding = 16, .page_padding = 16},
                            {.page_rows = 70, .page_padding = 16, .plane_padding = 32},
                            {.page_rows = 4, .plane_padding = 16},
                            {.page_rows = 4, .misalignment = 16}}) {
     pool.heads_first = true;
     scenario.Add(box, pool, {})
+        .Add(box, pool, {.misalignment = 3})
         .Add(box, {}, pool)
+        .Add(box, {.misalignment = 4}, pool)
         .Add(box, {.misalignment = 8}, pool)
         .Add(box, {.page_rows = 7}, pool);
   }

@@ -58,7 +58,7 @@ class Scenario {
 
 Scenario OddRows(int64_t row_bytes);
 // To and from pools with heads first. Each stride in turn leads to the middle of a cache line.
-Scenario HeadsOf(int64_t bytes);
+Scenario HeadsOf(int64_t bytes, int heads = 3);
 Scenario LongTables(int64_t rows);
 Scenario ManyPlanes();
 // Each also goes to or from a side without gaps, such as a slot has.

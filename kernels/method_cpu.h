@@ -1,0 +1,54 @@
+// Chooses the loops that copy a box on the CPU, and how they work out its checksum.
+
+#ifndef KVHAUL_KERNELS_METHOD_CPU_H_
+#define KVHAUL_KERNELS_METHOD_CPU_H_
+
+#include <cstdint>
+
+#include "kernels/box.h"
+#include "kernels/checksum.h"
+#include "kernels/copy_cpu.h"
+
+namespace kvhaul::kernels {
+
+inline constexpr int64_t kLine = 64;
+inline constexpr int64_t kHalfLine = kLine / 2;
+// A transposition has runs of one element, each a single load and store.
+inline constexpr int kLongestElement = 4;
+
+inline bool CanMoveLines() {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw");
+}
+
+// All but the first go a strip at a time, and need runs of at least half a line.
+enum class Loops : uint8_t {
+  kRuns,
+  kStreamed,  // The runs cover whole halves of the destination's lines.
+  kCached,    // They do not, or the destination is read next.
+  // The same, from rows so far apart that many would push each other out of the first cache, whose
+  // sets repeat every 4 KiB. So they wait in the second until they are nearly due.
+  kCachedFromAfar,
+};
+
+enum class Summing : uint8_t {
+  kAnywhere,   // As the runs are copied, wherever they lie.
+  kInOrder,    // The same, where they follow one another in the slot.
+  kByLines,    // The same, where a scatter also writes whole lines.
+  kByHalves,   // As a scatter streams its strips.
+  kAlongside,  // From the slot, front to back, at the pace of the copy.
+  kBehind,     // From the slot, each strip a little after it has been gathered.
+  kAhead,      // From the slot, before each part is copied, so that it is fetched only once.
+  kAfter,      // From the slot, once all is copied.
+};
+
+struct Method {
+  Loops loops;
+  Summing summing;
+};
+
+Loops ChooseLoops(const Box& box, Stores stores);
+Method ChooseMethod(const Box& box, Stores stores, Packed packed);
+
+}  // namespace kvhaul::kernels
+
+#endif  // KVHAUL_KERNELS_METHOD_CPU_H_
