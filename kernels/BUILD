@@ -37,6 +37,7 @@ cc_library(
     ],
     hdrs = [
         "copy_cpu.h",
+        "lines_cpu.h",
         "method_cpu.h",
     ],
     deps = [":box"],

@@ -96,7 +96,8 @@ void CopyElements(auto& copier, const Strip& strip) {
 }
 
 // A strip is announced and summed as a whole, so a long one is cut. The parts are about equal,
-// since each announces only as many runs as it has. Those of a gather have no gaps in the slot.
+// since each announces only as many runs as it has. FollowingMover needs those of a gather,
+// whose stores are cached, to be without gaps.
 inline int64_t RunsInPart(const Strip& strip, Stores stores) {
   if (stores == Stores::kCached && strip.dst_stride != strip.bytes) return 1;
   int64_t runs = strip.count;
@@ -107,7 +108,7 @@ inline int64_t RunsInPart(const Strip& strip, Stores stores) {
 void CopyByStrips(auto& copier, const Box& box, Stores stores, Loops loops) {
   std::array<Strip, 256> strips;
   size_t size = 0;
-  ForEachStrip(box.Coalesced(), [&](const Strip& strip) {
+  ForEachStrip(box, [&](const Strip& strip) {
     const int64_t runs = RunsInPart(strip, stores);
     for (int64_t first = 0; first < strip.count; first += runs) {
       strips[size++] = strip.Part(first, std::min(runs, strip.count - first));

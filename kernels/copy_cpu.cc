@@ -13,6 +13,12 @@
 namespace kvhaul::kernels {
 namespace {
 
+void ForEachCoalesced(std::span<const Box> boxes, auto visit) {
+  for (const Box& box : boxes) {
+    if (box.bytes() != 0) visit(box.Coalesced());
+  }
+}
+
 void CopyAndSumBox(auto& copier, const Box& box, Stores stores, Method method) {
   constexpr int64_t kPartBytes = 256 << 10;
   PlainCopier plain;
@@ -41,8 +47,9 @@ void CopyAndSumBox(auto& copier, const Box& box, Stores stores, Method method) {
 template <typename LineSum>
 uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
   SummingCopier<LineSum> copier(Slot{packed});
-  for (const Box& box : boxes)
+  ForEachCoalesced(boxes, [&](const Box& box) {
     CopyAndSumBox(copier, box, stores, ChooseMethod(box, stores, packed));
+  });
   return copier.sum();
 }
 
@@ -50,7 +57,8 @@ uint64_t CopyAndSum(std::span<const Box> boxes, Stores stores, Packed packed) {
 
 void CopyOnCpu(std::span<const Box> boxes, Stores stores) {
   PlainCopier copier;
-  for (const Box& box : boxes) CopyBox(copier, box, stores, ChooseLoops(box, stores));
+  ForEachCoalesced(boxes,
+                   [&](const Box& box) { CopyBox(copier, box, stores, ChooseLoops(box, stores)); });
   _mm_sfence();  // Streaming stores are not ordered before the news that the copy is done.
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/lines_cpu.h"
 #include "kernels/nest.h"
 
 namespace kvhaul::kernels {
@@ -19,9 +20,9 @@ int64_t AlignmentOf(const Box& box, const Side& side) {
 // What the choices rest on.
 struct Shape {
   explicit Shape(const Box& given)
-      : box(given.Coalesced()), nest(NestOfPage(box)), dst_alignment(AlignmentOf(box, box.dst)) {}
+      : box(given), nest(NestOfPage(box)), dst_alignment(AlignmentOf(box, box.dst)) {}
 
-  Box box;
+  const Box& box;
   Nest nest;
   int64_t dst_alignment;
 };
@@ -43,6 +44,7 @@ Loops ChooseLoops(const Shape& shape, Stores stores) {
     return adjoin && shape.dst_alignment == kHalfLine ? Loops::kStreamed : Loops::kCached;
   // A gather's strips are summed one by one, which needs them without gaps and not tiny.
   if (!adjoin || inner.count * run_bytes < 4 * kLine) return Loops::kRuns;
+  // Heads that are far apart do no harm if the next row of each is near.
   return box.src.row_stride >= 16 * kLine ? Loops::kCachedFromAfar : Loops::kCached;
 }
 
@@ -66,10 +68,10 @@ bool ScattersWords(const Box& box, Packed packed) {
   return packed.is_source && (AlignmentOf(box, box.src) | packed.slot) % 8 == 0;
 }
 
-// A scatter may read its slot at any time, since that is full from the start.
 Summing ChooseForStrips(const Box& box, Stores stores, Loops loops, Packed packed) {
   if (!packed.is_source) return stores == Stores::kCached ? Summing::kBehind : Summing::kAnywhere;
   if (loops == Loops::kStreamed && ScattersWords(box, packed)) return Summing::kByHalves;
+  // A scatter may read its slot at any time, since that is full from the start.
   return IsDense(box, box.src) ? Summing::kAlongside : Summing::kAnywhere;
 }
 
@@ -97,7 +99,7 @@ Method ChooseMethod(const Box& box, Stores stores, Packed packed) {
   const Shape shape(box);
   const Loops loops = ChooseLoops(shape, stores);
   return {loops, loops == Loops::kRuns ? ChooseForRuns(shape, packed)
-                                       : ChooseForStrips(shape.box, stores, loops, packed)};
+                                       : ChooseForStrips(box, stores, loops, packed)};
 }
 
 }  // namespace kvhaul::kernels

@@ -11,14 +11,8 @@
 
 namespace kvhaul::kernels {
 
-inline constexpr int64_t kLine = 64;
-inline constexpr int64_t kHalfLine = kLine / 2;
 // A transposition has runs of one element, each a single load and store.
 inline constexpr int kLongestElement = 4;
-
-inline bool CanMoveLines() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("prfchw");
-}
 
 // All but the first go a strip at a time, and need runs of at least half a line.
 enum class Loops : uint8_t {
@@ -32,8 +26,8 @@ enum class Loops : uint8_t {
 
 enum class Summing : uint8_t {
   kAnywhere,   // As the runs are copied, wherever they lie.
-  kInOrder,    // The same, where they follow one another in the slot.
-  kByLines,    // The same, where a scatter also writes whole lines.
+  kInOrder,    // As the runs are copied, which follow one another in the slot.
+  kByLines,    // As a scatter copies such runs, if they are whole lines of the destination.
   kByHalves,   // As a scatter streams its strips.
   kAlongside,  // From the slot, front to back, at the pace of the copy.
   kBehind,     // From the slot, each strip a little after it has been gathered.
@@ -46,6 +40,7 @@ struct Method {
   Summing summing;
 };
 
+// The box is coalesced, and not empty.
 Loops ChooseLoops(const Box& box, Stores stores);
 Method ChooseMethod(const Box& box, Stores stores, Packed packed);
 

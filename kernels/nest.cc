@@ -18,6 +18,7 @@ int64_t RowsInPage(const Side& side) {
 
 int64_t RowsLeftInPage(const Side& side, int64_t row) {
   const int64_t rows = RowsInPage(side);
+  // With one row in a page, a division would be much of the time that a row takes.
   return side.table == nullptr || rows == 1 ? rows : rows - (side.first_row + row) % rows;
 }
 

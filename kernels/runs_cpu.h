@@ -12,7 +12,7 @@
 #include <type_traits>
 
 #include "kernels/copy_cpu.h"
-#include "kernels/method_cpu.h"
+#include "kernels/lines_cpu.h"
 #include "kernels/strips.h"
 
 namespace kvhaul::kernels {
@@ -84,7 +84,7 @@ struct PlainMover {
   static void StartingRun(Run /*run*/) {}
   static void StartingStrip(const Strip& /*strip*/) {}
   static void StartingHalfLine(const char* /*src*/, bool /*ends_run*/) {}
-  static void Copied(Run /*run*/) {}  // Without it.
+  static void Copied(Run /*run*/) {}  // By the loop itself, and not through `Lines`.
 
   template <Stores kStores>
   static void Lines(Run run, auto ahead) {

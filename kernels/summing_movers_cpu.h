@@ -155,8 +155,8 @@ class TrailingMover : public PlainMover {
 template <typename LineSum, bool kGathers>
 class SteppingMover : public PlainMover {
  public:
-  SteppingMover(Slot slot, const char* start, int64_t lag = kGathers ? kLongLag : 0)
-      : reader_(slot, start), owed_(start - reader_.next() - lag) {}
+  SteppingMover(Slot slot, const char* start, int64_t further_lag = 0)
+      : reader_(slot, start), owed_(start - reader_.next() - kLag - further_lag) {}
 
   void StartingRun(Run run) { Step(run.bytes); }
   void StartingStrip(const Strip& strip) { Step(strip.bytes * strip.count); }
@@ -164,10 +164,12 @@ class SteppingMover : public PlainMover {
   uint64_t Finish(const char* end) { return reader_.Finish(end); }
 
  private:
+  static constexpr int64_t kLag = kGathers ? kLongLag : 0;
+
   [[gnu::target("prfchw")]] void Step(int64_t bytes) {
     for (; owed_ >= 2 * kLine; owed_ -= 2 * kLine) {
       if constexpr (kGathers) {
-        LineClaimer claimer = {reader_.next() + kLongLag};
+        LineClaimer claimer = {reader_.next() + kLag};
         claimer.Claim();
         claimer.Claim();
       }

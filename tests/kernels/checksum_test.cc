@@ -14,9 +14,9 @@ using kernels::Box;
 using kernels::Checksum;
 using kernels::Vectors;
 
-uint64_t SumOf(const Bytes& bytes) {
+uint64_t SumOf(const Bytes& bytes, int offset = 0) {
   Checksum sum;
-  for (size_t i = 0; i < bytes.size(); ++i) sum.Add(i, bytes[i]);
+  for (size_t i = 0; i < bytes.size(); ++i) sum.Add(offset + i, bytes[i]);
   return sum.value();
 }
 
@@ -68,23 +68,24 @@ class CopyAndSum : public CopierTest {
     return sums.total();
   }
 
-  static void Check(const Scenario& scenario) {
-    Check(scenario, Vectors::kAvx2);
+  static void Check(const Scenario& scenario, int lead = 0) {
+    Check(scenario, lead, Vectors::kAvx2);
     if (!GetParam().on_gpu() && kernels::WidestVectors() == Vectors::kAvx512)
-      Check(scenario, Vectors::kAvx512);
+      Check(scenario, lead, Vectors::kAvx512);
   }
 
-  // Either arena may stand for the slot: the sum needs only each byte's offset in it.
-  static void Check(const Scenario& scenario, Vectors vectors) {
+  // Either arena may stand for the slot: the sum needs only each byte's offset in it. The slot
+  // starts `lead` bytes earlier.
+  static void Check(const Scenario& scenario, int lead, Vectors vectors) {
     SCOPED_TRACE(vectors == Vectors::kAvx512 ? "with AVX-512" : "without AVX-512");
     for (const bool is_source : {false, true}) {
       const auto side = is_source ? &Box::src : &Box::dst;
       uint64_t sum = 0;
       EXPECT_TRUE(scenario.Check(GetParam().source, GetParam().destination, [&](auto boxes) {
-        sum = Run(boxes, {is_source, (boxes[0].*side).base - (scenario.boxes()[0].*side).base},
-                  vectors);
+        const uintptr_t arena = (boxes[0].*side).base - (scenario.boxes()[0].*side).base;
+        sum = Run(boxes, {is_source, arena - lead}, vectors);
       }));
-      EXPECT_EQ(sum, SumOf(scenario.CopiedBytes(is_source)));
+      EXPECT_EQ(sum, SumOf(scenario.CopiedBytes(is_source), lead));
     }
   }
 };
@@ -219,6 +220,11 @@ TEST_P(CopyAndSum, RowsFarApartInPagesOfSeveralPlanes) {
     }
     Check(scenario);
   }
+}
+
+TEST_P(CopyAndSum, SlotsThatStartWithinAWord) {
+  if (GetParam().on_gpu()) GTEST_SKIP() << "a GPU's slots are aligned";
+  Check(HeadsOf(64).Add({.rows = 300, .run_bytes = 128}, {}, {.page_rows = 1}), /*lead=*/4);
 }
 
 TEST_P(CopyAndSum, RunsOfUnequalLengths) {

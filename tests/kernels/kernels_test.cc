@@ -71,6 +71,22 @@ TEST_P(Copy, PoolsWithHeadsFirst) {
   for (const int bytes : {32, 40, 128}) EXPECT_TRUE(Check(HeadsOf(bytes, /*heads=*/19))) << bytes;
 }
 
+TEST_P(Copy, LeavesOutEmptyBoxes) {
+  Arena from(GetParam().source, 4096);
+  Arena to(GetParam().destination, 4096);
+  const Bytes untouched = GuardBytes(to.size(), 1);
+  from.Write(0, GuardBytes(from.size(), 2));
+  to.Write(0, untouched);
+  const int32_t table[] = {1, 0};
+  for (Box box : {Box{.planes = 0}, Box{.rows = 0}, Box{.dims = {1, 0, 1}}}) {
+    box.run_bytes = 64;
+    box.src = {.base = from.address(), .plane_stride = 64, .table = table, .page_stride = 256};
+    box.dst = {.base = to.address(), .plane_stride = 256, .row_stride = 64};
+    GetParam().Copy({&box, 1});
+    EXPECT_TRUE(SameBytes(to.Read(0, to.size()), untouched));
+  }
+}
+
 TEST_P(Copy, LongTables) {
   for (const int rows : {100, 2000, 20000}) EXPECT_TRUE(Check(LongTables(rows))) << rows;
 }

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "kernels/lines_cpu.h"
 #include "kernels/method_cpu.h"
 #include "tests/kernels/scenario.h"
 
@@ -37,9 +38,10 @@ class CpuMethod : public ::testing::Test {
   }
 
   static std::pair<Loops, Summing> Choose(const Scenario& scenario, Stores stores) {
+    const kernels::Box box = scenario.boxes()[0].Coalesced();
     const auto [loops, summing] =
-        kernels::ChooseMethod(scenario.boxes()[0], stores, {stores == Stores::kStreaming});
-    EXPECT_EQ(loops, kernels::ChooseLoops(scenario.boxes()[0], stores));
+        kernels::ChooseMethod(box, stores, {stores == Stores::kStreaming});
+    EXPECT_EQ(loops, kernels::ChooseLoops(box, stores));
     return {loops, summing};
   }
 };
@@ -48,7 +50,12 @@ TEST_F(CpuMethod, SumsWholeRowsInOrder) {
   EXPECT_EQ(Gather(8, 128, kTokensFirst), std::pair(Loops::kRuns, Summing::kInOrder));
   EXPECT_EQ(Scatter(8, 128, kTokensFirst), std::pair(Loops::kRuns, Summing::kByLines));
   EXPECT_EQ(Scatter(1, 656, kTokensFirst), std::pair(Loops::kRuns, Summing::kInOrder));
+}
+
+TEST_F(CpuMethod, SumsTinyRunsInAPassOfTheirOwn) {
   EXPECT_EQ(Scatter(1, 16, kTokensFirst), std::pair(Loops::kRuns, Summing::kAfter));
+  EXPECT_EQ(Gather(8, 2, kHeadsFirst), std::pair(Loops::kRuns, Summing::kAfter));
+  EXPECT_EQ(Scatter(8, 2, kHeadsFirst), std::pair(Loops::kRuns, Summing::kAhead));
 }
 
 TEST_F(CpuMethod, ScattersShortHeadsByStrips) {

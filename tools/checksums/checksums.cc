@@ -25,8 +25,9 @@ ABSL_FLAG(uint16_t, pages, 64, "How many pages a request has");
 ABSL_FLAG(uint16_t, page_size, 16, "How many tokens a page has");
 ABSL_FLAG(uint16_t, heads, 1, "How many heads a layer has");
 ABSL_FLAG(uint16_t, row_words, 256, "How many words of 8 bytes a token's keys have in a head");
-ABSL_FLAG(std::string, from_order, "PHD", "The order of the axes in the source's pages");
-ABSL_FLAG(std::string, to_order, "PHD", "The order of the axes in the destination's pages");
+ABSL_FLAG(std::string, from_order, "PHD",
+          "The order of the axes in the source's pages; L for layers");
+ABSL_FLAG(std::string, to_order, "PHD", "The same for the destination's pages");
 
 namespace kvhaul::checksums {
 namespace {
