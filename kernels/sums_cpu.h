@@ -37,7 +37,7 @@ class SummingCopier {
  public:
   explicit SummingCopier(Slot slot) : anywhere_(slot), slot_(slot) {}
 
-  uint64_t sum() const { return anywhere_.sum() + read_; }
+  uint64_t sum() const { return anywhere_.sum() + finished_; }
 
   // For the batches from now on.
   void set_summing(Summing summing) { summing_ = summing; }
@@ -48,13 +48,13 @@ class SummingCopier {
     const auto copy = [=](auto& mover) { CopyRuns(mover, runs, lead, stores); };
     if (summing_ != Summing::kAnywhere) {
       const std::span<const char> bytes = slot_.Of(runs);
-      if (summing_ == Summing::kByLines) return Read<LineMover<LineSum>>(bytes, copy);
+      if (summing_ == Summing::kByLines) return Sum<LineMover<LineSum>>(bytes, copy);
       // Between longer runs, the copy would pause for too long.
       if (std::ssize(bytes) < std::ssize(runs) * 8 * kLine) {
-        return slot_.is_source ? Read<SteppingMover<LineSum, /*kGathers=*/false>>(bytes, copy)
-                               : Read<SteppingMover<LineSum, /*kGathers=*/true>>(bytes, copy);
+        return slot_.is_source ? Sum<SteppingMover<LineSum, /*kGathers=*/false>>(bytes, copy)
+                               : Sum<SteppingMover<LineSum, /*kGathers=*/true>>(bytes, copy);
       }
-      if (PaysToTrail(runs[0])) return Read<TrailingMover<LineSum>>(bytes, copy, runs[0]);
+      if (PaysToTrail(runs[0])) return Sum<TrailingMover<LineSum>>(bytes, copy, runs[0]);
     }
     LineSum::Within([=, this] { copy(anywhere_); });
   }
@@ -64,11 +64,11 @@ class SummingCopier {
       if (summing_ == Summing::kByHalves) {
         HalfLineMover mover(slot_);
         CopyStrips<Loops::kStreamed>(mover, strips);
-        read_ += mover.sum();
+        finished_ += mover.sum();
       } else if (summing_ == Summing::kBehind) {
         FollowingMover<LineSum> mover(slot_, strips);
         CopyCachedStrips(mover, strips, loops);
-        read_ += mover.Finish();
+        finished_ += mover.Finish();
       } else {
         CopyStrips(anywhere_, strips, loops);
       }
@@ -77,7 +77,7 @@ class SummingCopier {
 
   // Sums a box that is copied without it, and lies in the slot without gaps.
   void SumFromSlot(const Box& box) {
-    Read<SlotReader<LineSum>>(slot_.Of(box), [](auto& /*reader*/) {});
+    Sum<SlotReader<LineSum>>(slot_.Of(box), [](auto& /*reader*/) {});
   }
 
   // The same, while `scatter` copies it with the copier that it is given.
@@ -85,7 +85,7 @@ class SummingCopier {
     const std::span<const char> bytes = slot_.Of(box);
     PacedCopier<LineSum> paced(slot_, bytes.data());
     scatter(paced);
-    LineSum::Within([&] { read_ += paced.mover.Finish(std::to_address(bytes.end())); });
+    LineSum::Within([&] { finished_ += paced.mover.Finish(std::to_address(bytes.end())); });
   }
 
  private:
@@ -96,19 +96,19 @@ class SummingCopier {
     return !run.WritesWholeLines() || (!slot_.is_source && run.bytes >= kLongGather);
   }
 
-  // Makes a reader of the slot's `bytes`, lends it to `work`, and has it read the rest.
-  template <typename Reader>
-  void Read(std::span<const char> bytes, auto work, auto... arguments) {
+  // Makes something that sums the slot's `bytes`, lends it to `work`, and has it finish them.
+  template <typename Summer>
+  void Sum(std::span<const char> bytes, auto work, auto... arguments) {
     LineSum::Within([=, this] {
-      Reader reader(slot_, bytes.data(), arguments...);
-      work(reader);
-      read_ += reader.Finish(std::to_address(bytes.end()));
+      Summer summer(slot_, bytes.data(), arguments...);
+      work(summer);
+      finished_ += summer.Finish(std::to_address(bytes.end()));
     });
   }
 
   SummingMover<LineSum> anywhere_;
   Slot slot_;
-  uint64_t read_ = 0;  // The sum of what has been read from the slot.
+  uint64_t finished_ = 0;  // The sum of the movers that are done.
   Summing summing_ = Summing::kAnywhere;
 };
 
