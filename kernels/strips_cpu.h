@@ -26,6 +26,14 @@ inline size_t Lead(std::span<const Strip> strips) {
   return (kLookAhead - 1) / (typical.bytes * typical.count) + 1;
 }
 
+// Asks the first cache for both ends of each run.
+inline void AnnounceEnds(const Strip& strip) {
+  for (int64_t i = 0; i < strip.count; ++i) {
+    __builtin_prefetch(RunAt(strip, i).src);
+    __builtin_prefetch(RunAt(strip, i).src + strip.bytes - 1);
+  }
+}
+
 // NOLINTBEGIN(portability-simd-intrinsics)
 
 template <Loops kLoops>
@@ -44,7 +52,26 @@ template <Loops kLoops>
 
 // NOLINTEND(portability-simd-intrinsics)
 
-// Each run announces the run in the same place of a later strip.
+// Its runs have `bytes` each, and announce those in the same places of the `later` strip.
+template <Loops kLoops>
+[[gnu::target("avx2,prfchw")]] void CopyStrip(auto& mover, const Strip& strip, int64_t bytes,
+                                              const Strip& later) {
+  const auto src_ahead = static_cast<int64_t>(later.src - strip.src);
+  const auto dst_ahead = static_cast<int64_t>(later.dst - strip.dst);
+  const int64_t last = bytes - kHalfLine;
+  for (int64_t i = 0; i < strip.count; ++i) {
+    const Run run = RunAt(strip, i);
+    const Run coming = {run.src + src_ahead, run.dst + dst_ahead, run.bytes};
+    for (int64_t at = 0; at < last; at += kHalfLine) {
+      mover.StartingHalfLine(run.src + at, /*ends_run=*/false);
+      CopyHalfLineAt<kLoops>(run, coming, at);
+    }
+    mover.StartingHalfLine(run.src + last, /*ends_run=*/true);
+    CopyHalfLineAt<kLoops>(run, coming, last);
+    mover.Copied(run);
+  }
+}
+
 template <Loops kLoops, typename Mover>
 [[gnu::target("avx2,prfchw"), gnu::flatten]] void CopyStrips(Mover& result,
                                                              std::span<const Strip> strips) {
@@ -55,25 +82,13 @@ template <Loops kLoops, typename Mover>
       return strips[std::min(i + places, strips.size() - 1)];
     };
     const Strip strip = strips[i];
-    const Strip later = after(lead);
-    const auto src_ahead = static_cast<int64_t>(later.src - strip.src);
-    const auto dst_ahead = static_cast<int64_t>(later.dst - strip.dst);
-    if constexpr (kLoops == Loops::kCachedFromAfar) {
-      const Strip due = after((lead + 3) / 4);
-      for (int64_t j = 0; j < due.count; ++j) __builtin_prefetch(RunAt(due, j).src);
-    }
+    if constexpr (kLoops == Loops::kCachedFromAfar) AnnounceEnds(after((lead + 3) / 4));
     mover.StartingStrip(strip);
-    for (int64_t j = 0; j < strip.count; ++j) {
-      const Run run = RunAt(strip, j);
-      const Run coming = {run.src + src_ahead, run.dst + dst_ahead, run.bytes};
-      const int64_t last = run.bytes - kHalfLine;
-      for (int64_t at = 0; at < last; at += kHalfLine) {
-        mover.StartingHalfLine(run.src + at, /*ends_run=*/false);
-        CopyHalfLineAt<kLoops>(run, coming, at);
-      }
-      mover.StartingHalfLine(run.src + last, /*ends_run=*/true);
-      CopyHalfLineAt<kLoops>(run, coming, last);
-      mover.Copied(run);
+    // The shortest runs get a loop without inner jumps, which halves what their sum adds.
+    if (kLoops == Loops::kStreamed && strip.bytes == kHalfLine) {
+      CopyStrip<kLoops>(mover, strip, kHalfLine, after(lead));
+    } else {
+      CopyStrip<kLoops>(mover, strip, strip.bytes, after(lead));
     }
   }
   result = mover;
