@@ -20,18 +20,20 @@ class Avx2Checksum {
   // Does `work` as one function that may use these instructions, so the sum can stay in registers.
   [[gnu::target("avx2,prfchw"), gnu::flatten]] static void Within(auto work) { work(); }
 
-  [[gnu::target("avx2")]] void Seek(uint32_t word) {
-    const __m256i in_line = _mm256_mullo_epi32(_mm256_setr_epi32(1, 5, 2, 6, 3, 7, 4, 8),
-                                               _mm256_set1_epi32(Checksum::kStep));
+  // The back half of a line may lie elsewhere than right after the front: `back` words on.
+  [[gnu::target("avx2")]] void Seek(uint32_t word, int back = 4) {
+    const __m256i places = _mm256_setr_epi32(1, 1 + back, 2, 2 + back, 3, 3 + back, 4, 4 + back);
+    const __m256i in_line = _mm256_mullo_epi32(places, _mm256_set1_epi32(Checksum::kStep));
     spread_ = _mm256_add_epi32(_mm256_set1_epi32(word * Checksum::kStep), in_line);
   }
 
-  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back) {
-    AddLine(Split(front), Split(back));
+  // Adds a line, and moves `words` on from its start.
+  [[gnu::target("avx2")]] void operator()(__m256i front, __m256i back, uint32_t words = 8) {
+    AddLine(Split(front), Split(back), words);
   }
 
   [[gnu::target("avx2")]] void Read(const char* line) {
-    AddLine(Load(line), Load(line + kLine / 2));
+    AddLine(Load(line), Load(line + kLine / 2), /*words=*/8);
   }
 
   [[gnu::target("avx2")]] void ReadTwo(const char* lines) {
@@ -73,8 +75,8 @@ class Avx2Checksum {
     return weights;
   }
 
-  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back) {
-    const __m256i weights = TakeWeights(/*words=*/8);
+  [[gnu::target("avx2")]] void AddLine(const Words& front, const Words& back, uint32_t words) {
+    const __m256i weights = TakeWeights(words);
     Add(front, weights);
     Add(back, _mm256_srli_epi64(weights, 32));
   }
@@ -84,7 +86,7 @@ class Avx2Checksum {
     high_ = _mm256_add_epi64(high_, _mm256_mul_epu32(words.high, weights));
   }
 
-  __m256i spread_ = {};  // Lane i has that of word i in its low half, and of word i + 4 above it.
+  __m256i spread_ = {};  // Lane i has that of the front's word i, and the back's above it.
   __m256i low_ = {};
   __m256i high_ = {};
 };

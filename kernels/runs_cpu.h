@@ -84,6 +84,7 @@ struct PlainMover {
   static void StartingRun(Run /*run*/) {}
   static void StartingStrip(const Strip& /*strip*/) {}
   static void StartingHalfLine(const char* /*src*/, bool /*ends_run*/) {}
+  [[gnu::target("avx2")]] static void StartingPair(__m256i /*first*/, __m256i /*second*/) {}
   static void Copied(Run /*run*/) {}  // By the loop itself, and not through `Lines`.
 
   template <Stores kStores>

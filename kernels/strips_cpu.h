@@ -50,15 +50,34 @@ template <Loops kLoops>
   }
 }
 
+// Runs of half a line stream two at a time, which shares the work on their sum. Returns the rest.
+[[gnu::target("avx2")]] Strip StreamPairs(auto& mover, const Strip& strip, const Strip& later) {
+  const auto src_ahead = static_cast<int64_t>(later.src - strip.src);
+  const int64_t paired = strip.count & -2;
+  for (int64_t i = 0; i < paired; i += 2) {
+    const Run first = RunAt(strip, i);
+    const Run second = RunAt(strip, i + 1);
+    __builtin_prefetch(first.src + src_ahead);
+    __builtin_prefetch(second.src + src_ahead);
+    const __m256i front = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(first.src));
+    const __m256i back = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(second.src));
+    mover.StartingPair(front, back);
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(first.dst), front);
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(second.dst), back);
+    mover.Copied(first);
+    mover.Copied(second);
+  }
+  return strip.Part(paired, strip.count - paired);
+}
+
 // NOLINTEND(portability-simd-intrinsics)
 
-// Its runs have `bytes` each, and announce those in the same places of the `later` strip.
+// Each run announces the one in the same place of the `later` strip.
 template <Loops kLoops>
-[[gnu::target("avx2,prfchw")]] void CopyStrip(auto& mover, const Strip& strip, int64_t bytes,
-                                              const Strip& later) {
+[[gnu::target("avx2,prfchw")]] void CopyStrip(auto& mover, const Strip& strip, const Strip& later) {
   const auto src_ahead = static_cast<int64_t>(later.src - strip.src);
   const auto dst_ahead = static_cast<int64_t>(later.dst - strip.dst);
-  const int64_t last = bytes - kHalfLine;
+  const int64_t last = strip.bytes - kHalfLine;
   for (int64_t i = 0; i < strip.count; ++i) {
     const Run run = RunAt(strip, i);
     const Run coming = {run.src + src_ahead, run.dst + dst_ahead, run.bytes};
@@ -81,15 +100,13 @@ template <Loops kLoops, typename Mover>
     const auto after = [&](size_t places) {
       return strips[std::min(i + places, strips.size() - 1)];
     };
-    const Strip strip = strips[i];
+    Strip strip = strips[i];
     if constexpr (kLoops == Loops::kCachedFromAfar) AnnounceEnds(after((lead + 3) / 4));
     mover.StartingStrip(strip);
-    // The shortest runs get a loop without inner jumps, which halves what their sum adds.
-    if (kLoops == Loops::kStreamed && strip.bytes == kHalfLine) {
-      CopyStrip<kLoops>(mover, strip, kHalfLine, after(lead));
-    } else {
-      CopyStrip<kLoops>(mover, strip, strip.bytes, after(lead));
+    if constexpr (kLoops == Loops::kStreamed) {
+      if (strip.bytes == kHalfLine) strip = StreamPairs(mover, strip, after(lead));
     }
+    CopyStrip<kLoops>(mover, strip, after(lead));
   }
   result = mover;
 }

@@ -95,12 +95,16 @@ class HalfLineMover : public PlainMover {
   uint64_t sum() const { return wide_.value(); }
 
   void StartingStrip(const Strip& strip) {
-    wide_.Seek(slot_.Offset(RunAt(strip, 0).src) / 8);
+    wide_.Seek(slot_.Offset(RunAt(strip, 0).src) / 8, /*back=*/strip.src_stride / 8);
     words_to_next_run_ = (strip.src_stride - strip.bytes + kHalfLine) / 8;
   }
 
   void StartingHalfLine(const char* src, bool ends_run) {
     wide_.ReadHalf(src, ends_run ? words_to_next_run_ : kHalfLine / 8);
+  }
+
+  [[gnu::target("avx2")]] void StartingPair(__m256i first, __m256i second) {
+    wide_(first, second, 2 * words_to_next_run_);
   }
 
  private:
