@@ -9,7 +9,7 @@ env -i tools/checksums/checksums --pages=1 | grep -F '400 rounds of 2 MiB'
 env -i tools/checksums/checksums --pages=1 --heads=2 --row_words=64 --fp32 --from_order=HPD \
   --to_order=HDP | grep -F '400 rounds of 1 MiB'
 (env -i tools/checksums/checksums --to_order=PPD 2>&1 || echo "status $?") |
-  tr '\n' ' ' | grep -F 'each of P, H and D once status 2'
+  tr '\n' ' ' | grep -F 'each of P, H and D once, and may have L status 2'
 env -i PATH="$PATH" TESTS=planner ./run-tests | grep -F 'Test binaries: 1 passed, 0 failed'
 if env -i PATH="$PATH" TESTS=planner ./run-tests false; then
   echo "run-tests passed although its wrapper failed" >&2
