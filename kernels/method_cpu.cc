@@ -80,8 +80,7 @@ Summing ChooseForStrips(const Box& box, Stores stores, Loops loops, Packed packe
 Summing ChooseForRuns(const Shape& shape, Packed packed) {
   const Box& box = shape.box;
   const int64_t run_bytes = shape.nest.run_bytes;
-  if (!CanMoveLines() || !IsDense(box, packed.is_source ? box.src : box.dst))
-    return Summing::kAnywhere;
+  if (!CanMoveLines() || !IsDense(box, SideInSlot(box, packed))) return Summing::kAnywhere;
   if (packed.is_source && run_bytes <= kLongestElement) return Summing::kAhead;
   if (run_bytes < kLine) return Summing::kAfter;
   const bool whole_lines = shape.dst_alignment == kLine;

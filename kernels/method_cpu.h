@@ -40,6 +40,10 @@ struct Method {
   Summing summing;
 };
 
+inline const Side& SideInSlot(const Box& box, const Packed& packed) {
+  return packed.is_source ? box.src : box.dst;
+}
+
 // The box is coalesced, and not empty.
 Loops ChooseLoops(const Box& box, Stores stores);
 Method ChooseMethod(const Box& box, Stores stores, Packed packed);

@@ -43,11 +43,20 @@ inline bool SourceJumps(std::span<const Run> runs) {
 
 // NOLINTBEGIN(portability-simd-intrinsics)
 
+[[gnu::target("avx2")]] inline __m256i LoadHalfLine(const char* from) {
+  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+}
+
+[[gnu::target("avx2")]] inline void StreamHalfLine(char* to, __m256i half) {
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(to), half);
+}
+
 template <Stores kStores>
-[[gnu::target("avx2")]] __m256i CopyHalfLine(const __m256i* from, __m256i* to) {
-  const __m256i value = _mm256_loadu_si256(from);
-  kStores == Stores::kStreaming ? _mm256_stream_si256(to, value) : _mm256_store_si256(to, value);
-  return value;
+[[gnu::target("avx2")]] __m256i CopyHalfLine(const char* from, char* to) {
+  const __m256i half = LoadHalfLine(from);
+  kStores == Stores::kStreaming ? StreamHalfLine(to, half)
+                                : _mm256_store_si256(reinterpret_cast<__m256i*>(to), half);
+  return half;
 }
 
 // Copies whole lines of the destination, and shows their bytes to any `taps`. For each line it asks
@@ -57,10 +66,10 @@ template <Stores kStores>
   for (int64_t at = 0; at < run.bytes; at += kLine) {
 #pragma GCC unroll 3
     for (const char* place : ahead) __builtin_prefetch(place + at);
-    const auto* from = reinterpret_cast<const __m256i*>(run.src + at);
-    auto* to = reinterpret_cast<__m256i*>(run.dst + at);
+    const char* from = run.src + at;
+    char* to = run.dst + at;
     [[maybe_unused]] const __m256i front = CopyHalfLine<kStores>(from, to);
-    [[maybe_unused]] const __m256i back = CopyHalfLine<kStores>(from + 1, to + 1);
+    [[maybe_unused]] const __m256i back = CopyHalfLine<kStores>(from + kHalfLine, to + kHalfLine);
     (taps(front, back), ...);
   }
 }

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "kernels/checksum.h"
+#include "kernels/method_cpu.h"
 #include "kernels/runs_cpu.h"
 
 namespace kvhaul::kernels {
@@ -23,7 +24,7 @@ struct Slot : Packed {
   }
   // For a box that lies in it without gaps.
   std::span<const char> Of(const Box& box) const {
-    const Side& side = is_source ? box.src : box.dst;
+    const Side& side = SideInSlot(box, *this);
     return {reinterpret_cast<const char*>(side.base + side.RowOffset(0)),
             static_cast<size_t>(box.bytes())};
   }

@@ -40,13 +40,13 @@ template <Loops kLoops>
 [[gnu::target("avx2,prfchw")]] void CopyHalfLineAt(Run run, Run coming, int64_t at) {
   constexpr int kLocality = kLoops == Loops::kCachedFromAfar ? 2 : 3;  // The second cache or first.
   __builtin_prefetch(coming.src + at, /*rw=*/0, kLocality);
-  const __m256i half = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(run.src + at));
-  auto* to = reinterpret_cast<__m256i*>(run.dst + at);
+  const __m256i half = LoadHalfLine(run.src + at);
+  char* to = run.dst + at;
   if constexpr (kLoops == Loops::kStreamed) {
-    _mm256_stream_si256(to, half);
+    StreamHalfLine(to, half);
   } else {
     __builtin_prefetch(coming.dst + at, /*rw=*/1);
-    _mm256_storeu_si256(to, half);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), half);
   }
 }
 
@@ -59,11 +59,11 @@ template <Loops kLoops>
     const Run second = RunAt(strip, i + 1);
     __builtin_prefetch(first.src + src_ahead);
     __builtin_prefetch(second.src + src_ahead);
-    const __m256i front = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(first.src));
-    const __m256i back = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(second.src));
-    mover.StartingPair(front, back);
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(first.dst), front);
-    _mm256_stream_si256(reinterpret_cast<__m256i*>(second.dst), back);
+    const __m256i front = LoadHalfLine(first.src);
+    const __m256i back = LoadHalfLine(second.src);
+    mover.StartingPair(front, back);  // After the stores, the sum would take much longer.
+    StreamHalfLine(first.dst, front);
+    StreamHalfLine(second.dst, back);
     mover.Copied(first);
     mover.Copied(second);
   }

@@ -92,8 +92,6 @@ class HalfLineMover : public PlainMover {
  public:
   explicit HalfLineMover(Slot slot) : slot_(slot) {}
 
-  uint64_t sum() const { return wide_.value(); }
-
   void StartingStrip(const Strip& strip) {
     wide_.Seek(slot_.Offset(RunAt(strip, 0).src) / 8, /*back=*/strip.src_stride / 8);
     words_to_next_run_ = (strip.src_stride - strip.bytes + kHalfLine) / 8;
@@ -106,6 +104,8 @@ class HalfLineMover : public PlainMover {
   [[gnu::target("avx2")]] void StartingPair(__m256i first, __m256i second) {
     wide_(first, second, 2 * words_to_next_run_);
   }
+
+  uint64_t Finish() const { return wide_.value(); }
 
  private:
   Avx2Checksum wide_;

@@ -20,7 +20,7 @@ template <typename LineSum>
 struct PacedCopier {
   PacedCopier(Slot slot, const char* start) : mover(slot, start, kFarLookAhead) {}
 
-  static void Copied(Run /*run*/) {}
+  static void Copied(Run /*run*/) {}  // The mover reads those bytes from the slot too.
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     LineSum::Within([=, this] { CopyRuns(mover, runs, lead, stores); });
   }
@@ -46,11 +46,10 @@ class SummingCopier {
 
   void Copy(std::span<const Run> runs, size_t lead, Stores stores) {
     const auto copy = [=](auto& mover) { CopyRuns(mover, runs, lead, stores); };
-    if (summing_ != Summing::kAnywhere) {
+    if (RunsAreInOrder()) {
       const std::span<const char> bytes = slot_.Of(runs);
       if (summing_ == Summing::kByLines) return Sum<LineMover<LineSum>>(bytes, copy);
-      // Between longer runs, the copy would pause for too long.
-      if (std::ssize(bytes) < std::ssize(runs) * 8 * kLine) {
+      if (PaysToStep(std::ssize(runs), std::ssize(bytes))) {
         return slot_.is_source ? Sum<SteppingMover<LineSum, /*kGathers=*/false>>(bytes, copy)
                                : Sum<SteppingMover<LineSum, /*kGathers=*/true>>(bytes, copy);
       }
@@ -64,7 +63,7 @@ class SummingCopier {
       if (summing_ == Summing::kByHalves) {
         HalfLineMover mover(slot_);
         CopyStrips<Loops::kStreamed>(mover, strips);
-        finished_ += mover.sum();
+        finished_ += mover.Finish();
       } else if (summing_ == Summing::kBehind) {
         FollowingMover<LineSum> mover(slot_, strips);
         CopyCachedStrips(mover, strips, loops);
@@ -89,6 +88,12 @@ class SummingCopier {
   }
 
  private:
+  // Runs come here only with kAnywhere, kInOrder or kByLines.
+  bool RunsAreInOrder() const { return summing_ != Summing::kAnywhere; }
+
+  // Between longer runs, the copy would pause for too long.
+  static bool PaysToStep(int64_t runs, int64_t bytes) { return bytes < runs * 8 * kLine; }
+
   // Trailing pays for runs that have partial lines, and for long ones in a gather, which waits for
   // its source. A scatter of whole lines sums them faster from its registers.
   bool PaysToTrail(Run run) const {

@@ -105,8 +105,9 @@ TEST_P(CopyAndSum, RunsAroundAFullBatch) {
   }
 }
 
-// As in a slot. The lengths take each size of partial line, and end before and after the sum's lag.
-// A slot behind a table is never read by itself, so there each run is summed as it is copied.
+// As in a slot. Runs under a line are summed in a pass of their own, and longer ones end before and
+// after the sum's lag. Behind a table each run is summed as it is copied, which there takes each
+// size of partial line.
 TEST_P(CopyAndSum, RunsThatFollowOneAnotherOnOneSide) {
   const Arrangement pool = {.page_rows = 1};
   for (const int bytes :
@@ -201,7 +202,7 @@ TEST_P(CopyAndSum, TranspositionsOfManyBytes) {
   }
 }
 
-// A gather goes through the slot in order, and a scatter a head at a time.
+// Heads that go by strips, with and without partial lines, and ones too short or too long for that.
 TEST_P(CopyAndSum, PoolsWithHeadsFirst) {
   for (const int bytes : {31, 32, 33, 48, 64, 96, 128, 255, 256, 264, 656}) Check(HeadsOf(bytes));
   for (const int bytes : {32, 33, 128}) Check(HeadsOf(bytes, /*heads=*/19));
