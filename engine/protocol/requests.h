@@ -7,10 +7,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "engine/layout/placement.h"
+#include "engine/limits.h"
 #include "engine/protocol/io.h"
 #include "engine/status.h"
 #include "kvhaul/transfer.h"
@@ -26,6 +28,13 @@ struct Key {
   std::string ToString() const { return absl::StrCat("attempt ", attempt, " of ", Quoted(name)); }
   auto operator<=>(const Key&) const = default;
 };
+
+inline bool IsKeyName(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxNameBytes;
+}
+
+// How long a source remembers what was said of a key that it has no send for.
+inline constexpr Duration kKeyMemory = std::chrono::minutes(10);
 
 inline std::string ToString(Duration duration) {
   return absl::FormatDuration(absl::FromChrono(duration));

@@ -130,6 +130,18 @@ cc_test(
         "batching_test.cc",
         "cost_test.cc",
     ],
+    tags = ["asan"],
+    deps = [
+        ":cluster",
+        ":main",
+    ],
+)
+
+cc_test(
+    name = "waiting_test",
+    size = "small",
+    srcs = ["waiting_test.cc"],
+    tags = ["asan"],
     deps = [
         ":cluster",
         ":main",
@@ -140,6 +152,7 @@ cc_test(
     name = "fair_queue_test",
     size = "small",
     srcs = ["fair_queue_test.cc"],
+    tags = ["asan"],
     deps = [
         "//engine/protocol:receive",
         "@conda//:gtest_main",

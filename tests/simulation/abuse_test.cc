@@ -121,6 +121,27 @@ TEST(RepeatTest, ARepeatedPoolPullOrPongEndsThatLinkAlone) {
   }
 }
 
+TEST(EmptyKeyTest, EndsTheLinkThatItCameBy) {
+  for (const std::string_view complaint : {"a bad claim", "a bad request for a key"}) {
+    World world(/*seed=*/0);
+    Cluster cluster(world, WithReceivingRanks(1));
+    bool complained = false;
+    cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
+      complained |= bytes.find(complaint) != std::string::npos;
+      wire::Envelope envelope;
+      ASSERT_TRUE(envelope.ParseFromString(bytes));
+      for (wire::Message& message : *envelope.mutable_messages()) {
+        if (message.has_want()) message.mutable_want()->clear_key();
+        if (message.has_claim() && complaint == "a bad claim") message.mutable_claim()->clear_key();
+      }
+      bytes = envelope.SerializeAsString();
+    });
+    cluster.Start({.key = {"emptied"}, .tokens = 1, .plain = true, .fate = Fate::kAny});
+    world.RunUntil("the link has ended", [&] { return complained && cluster.Idle(); });
+    EXPECT_EQ(world.violation(), "") << complaint;
+  }
+}
+
 struct HangUps final : engine::Channel::Listener {
   void OnEnvelope(std::string_view /*bytes*/) override {}
   void OnLost(absl::Status /*cause*/) override { ++count; }

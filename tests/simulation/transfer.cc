@@ -61,7 +61,8 @@ void Transfer::OnClaim() {
 }
 
 void Transfer::OnReceiver(int64_t prefix) {
-  if (job_.fate != Fate::kAny && prefix != job_.prefix) {
+  const bool fits = prefix >= selection_.prefix && prefix <= selection_.tokens;
+  if (!fits || (job_.fate != Fate::kAny && prefix != job_.prefix)) {
     world_.Violate(name(), " is told of a prefix of ", prefix, ", not ", job_.prefix);
   }
 }

@@ -10,8 +10,18 @@ Receive::Receive(Context& context, Request request,
       on_decided_(std::move(on_decided)),
       ending_(std::make_shared<Ending>(request_)),
       missing_rows_(request_.pool->layout->layers),
-      deadline_(context.timers) {
+      deadline_(context.timers),
+      reminder_(context.timers) {
   deadline_.Start(request_.timeout, [this] { Fail(Overdue()); });
+}
+
+void Receive::KeepReminding(absl::AnyInvocable<void()> remind) {
+  constexpr Duration kInterval = kKeyMemory / 3;  // So one may be lost.
+  if (request_.timeout <= kKeyMemory) return;
+  reminder_.Start(kInterval, [this, remind = std::move(remind)]() mutable {
+    remind();
+    KeepReminding(std::move(remind));
+  });
 }
 
 void Receive::AddPart(std::weak_ptr<Part> part) { parts_.push_back(std::move(part)); }
@@ -66,6 +76,7 @@ void Receive::Decide(const absl::Status& status) {
   const std::shared_ptr<Ending> ending = std::move(ending_);
   ending->outcome.status = status;
   deadline_.Stop();
+  reminder_.Stop();
   on_decided_(status);
   for (const std::weak_ptr<Part>& weak : parts_) {
     const std::shared_ptr<Part> part = weak.lock();

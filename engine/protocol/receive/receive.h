@@ -41,6 +41,8 @@ class Receive : public std::enable_shared_from_this<Receive> {
   void SetWaiting(absl::AnyInvocable<std::string() const> waiting) {
     waiting_ = std::move(waiting);
   }
+  // Runs `remind` now and then until it is decided, so that its sources do not forget the key.
+  void KeepReminding(absl::AnyInvocable<void()> remind);
   void AddPart(std::weak_ptr<Part> part);
   void Unfence();
   void AddMissingRows(std::span<const int> layers, int64_t rows);
@@ -66,6 +68,7 @@ class Receive : public std::enable_shared_from_this<Receive> {
   size_t commits_ = 0;
   int attachment_source_ = -1;
   Timer deadline_;
+  Timer reminder_;
 };
 
 }  // namespace kvhaul::engine

@@ -94,7 +94,12 @@ void Remote::Split(const std::shared_ptr<Receive>& receive) {
   if (!plan.ok()) return receive->Fail(plan.status());
   wire::Claim& claim = PostClaim(receive->request().key);
   for (const auto& route : *plan) claim.add_sources(route->route.source);
+  receive->KeepReminding([this, &key = receive->request().key] { Remind(key); });
   for (const auto& route : *plan) SourceOf(route->route.source).Add(receive, route);
+}
+
+void Remote::Remind(const Key& key) {
+  roster_ ? PostClaim(key).set_reminder(true) : sources_.at(0)->Connect();
 }
 
 void Remote::Decline(const Key& key, const absl::Status& error) {

@@ -58,6 +58,8 @@ class Remote final : private Source::Follower {
   uint64_t Await(std::optional<std::string> cache, Done run);
   void RunErrand(uint64_t id, const absl::Status& status);
   void Split(const std::shared_ptr<Receive>& receive);
+  // A source that the receive does not need has no other way to know that it still waits.
+  void Remind(const Key& key);
   wire::Claim& PostClaim(const Key& key);
   Source& SourceOf(int rank);
 

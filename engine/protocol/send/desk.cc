@@ -9,8 +9,7 @@ namespace kvhaul::engine {
 namespace {
 
 bool IsValid(const wire::Call::Park& park) {
-  return !park.key().empty() && park.key().size() <= kMaxNameBytes &&
-         park.leader().size() <= kMaxNameBytes && park.prefix() >= 0 &&
+  return IsKeyName(park.key()) && park.leader().size() <= kMaxNameBytes && park.prefix() >= 0 &&
          park.prefix() <= park.tokens() && park.tokens() <= kMaxTokens && park.timeout_ms() > 0 &&
          std::chrono::milliseconds(park.timeout_ms()) <= kLongestTimeout;
 }

@@ -6,6 +6,17 @@
 #include "engine/protocol/codec.h"
 
 namespace kvhaul::engine {
+namespace {
+
+wire::Verdict VerdictOn(const Key& key, const std::string& instance) {
+  wire::Verdict verdict;
+  verdict.set_key(key.name);
+  verdict.set_attempt(key.attempt);
+  verdict.set_instance(instance);
+  return verdict;
+}
+
+}  // namespace
 
 Leader::Leader(Context& context, Offers& own_offers)
     : context_(context), own_offers_(own_offers), seats_(context.config.ranks) {}
@@ -48,12 +59,16 @@ void Leader::Announce(int rank) {
 
 absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   const auto is_rank = [&](int rank) { return rank >= 0 && rank < std::ssize(seats_); };
-  if (claim.key().size() > kMaxNameBytes || claim.sources_size() > std::ssize(seats_) ||
+  if (!IsKeyName(claim.key()) || claim.sources_size() > std::ssize(seats_) ||
       !std::ranges::all_of(claim.sources(), is_rank)) {
     return Violation("a bad claim");
   }
   const wire::Hello& peer = link.peer();
   const Key key{std::string(claim.key()), claim.attempt()};
+  if (claim.reminder()) {
+    Remind(key, peer.instance());
+    return absl::OkStatus();
+  }
   const bool releases = !claim.has_error() && claim.sources().empty();
   if (releases && context_.config.is_store() && CountRelease(key, peer)) return absl::OkStatus();
   const auto entry = Open({key, std::string(peer.instance())});
@@ -67,7 +82,7 @@ absl::Status Leader::OnClaim(Link& link, const wire::Claim& claim) {
   if (std::ssize(tally.claimants) >= peer.ranks()) {
     Decide(entry, absl::OkStatus());
   } else {
-    tally.expiry.Start(kKeyMemory, [this, entry] { Forget(entry); });
+    Keep(entry);
   }
   return absl::OkStatus();
 }
@@ -77,7 +92,7 @@ bool Leader::CountRelease(const Key& key, const wire::Hello& peer) {
   const auto entry = Open({key, instance, /*releases=*/true});
   entry->second.claimants.insert(peer.rank());
   if (std::ssize(entry->second.claimants) < peer.ranks()) {
-    entry->second.expiry.Start(kKeyMemory, [this, entry] { Forget(entry); });
+    Keep(entry);
     return false;
   }
   Forget(entry);
@@ -100,18 +115,30 @@ Leader::Tallies::iterator Leader::Open(Subject subject) {
 
 void Leader::Decide(Tallies::iterator tally, const absl::Status& error) {
   const auto& [key, instance, releases] = tally->first;
-  wire::Verdict verdict;
-  verdict.set_key(key.name);
-  verdict.set_attempt(key.attempt);
-  verdict.set_instance(instance);
+  wire::Verdict verdict = VerdictOn(key, instance);
   if (!error.ok()) Encode(error, *verdict.mutable_error());
   for (int rank = 0; rank < std::ssize(seats_); ++rank) {
     const std::vector<int>& takers = tally->second.takers[rank];
     verdict.mutable_takers()->Assign(takers.begin(), takers.end());
-    if (rank == 0) own_offers_.OnVerdict(verdict);
-    if (seats_[rank].link != nullptr) *seats_[rank].link->Post().mutable_verdict() = verdict;
+    Tell(rank, verdict);
   }
   Forget(tally);
+}
+
+void Leader::Remind(const Key& key, const std::string& instance) {
+  if (const auto tally = tallies_.find({key, instance}); tally != tallies_.end()) Keep(tally);
+  wire::Verdict verdict = VerdictOn(key, instance);
+  verdict.set_reminder(true);
+  for (int rank = 0; rank < std::ssize(seats_); ++rank) Tell(rank, verdict);
+}
+
+void Leader::Tell(int rank, const wire::Verdict& verdict) {
+  if (rank == 0) own_offers_.OnVerdict(verdict);
+  if (seats_[rank].link != nullptr) *seats_[rank].link->Post().mutable_verdict() = verdict;
+}
+
+void Leader::Keep(Tallies::iterator tally) {
+  tally->second.expiry.Start(kKeyMemory, [this, tally] { Forget(tally); });
 }
 
 void Leader::Forget(Tallies::iterator tally) {

@@ -57,6 +57,9 @@ class Leader {
   bool CountRelease(const Key& key, const wire::Hello& peer);
   Tallies::iterator Open(Subject subject);
   void Decide(Tallies::iterator tally, const absl::Status& error);
+  void Remind(const Key& key, const std::string& instance);
+  void Tell(int rank, const wire::Verdict& verdict);
+  void Keep(Tallies::iterator tally);  // For another kKeyMemory.
   void Forget(Tallies::iterator tally);
 
   Context& context_;

@@ -24,7 +24,7 @@ absl::Status Membership::OnUp(Link& link) {
 absl::Status Membership::OnMessage(Link&, wire::Message& message) {
   if (!message.has_verdict()) return Violation("message ", message.body_case(), " from a leader");
   const wire::Verdict& verdict = message.verdict();
-  if (verdict.key().size() > kMaxNameBytes || verdict.instance().size() > kMaxNameBytes ||
+  if (!IsKeyName(verdict.key()) || verdict.instance().size() > kMaxNameBytes ||
       verdict.takers_size() > kMaxRanks) {
     return Violation("a bad verdict");
   }

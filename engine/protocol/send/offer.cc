@@ -20,7 +20,7 @@ void Offer::StartExpiry(Duration timeout) {
 void Offer::Start(Request send) {
   send_ = std::move(send);
   ending_ = std::make_shared<Ending>(*send_);
-  for (const auto& [rank, part] : parts_) send_->observer->OnReceiver(part.taker->prefix());
+  for (const auto& [rank, part] : parts_) ReportPrefix(*part.taker);
   published_.Advance(
       {send_->pool->layout->layers, std::min(send_->placement->reach, send_->placement->tokens)});
   StartExpiry(send_->timeout);
@@ -59,8 +59,14 @@ absl::Status Offer::CheckTaker(const std::string& instance, int rank) const {
 void Offer::AddTaker(const std::string& instance, int rank, Taker& taker) {
   instance_ = instance;
   parts_.emplace(rank, Part{&taker});
-  if (send_) send_->observer->OnReceiver(taker.prefix());
+  if (send_) ReportPrefix(taker);
   Advance();
+}
+
+// A bad one fails the offer when the taker is opened.
+void Offer::ReportPrefix(const Taker& taker) const {
+  if (const absl::StatusOr<int64_t> prefix = taker.PrefixIn(*send_); prefix.ok())
+    send_->observer->OnReceiver(*prefix);
 }
 
 void Offer::OnAllRead(int rank, int64_t bytes) {
@@ -76,6 +82,10 @@ void Offer::OnVerdict(const std::string& instance, std::set<int> takers,
   if (!error.ok()) return Fail(error);
   if (!expected_) expected_ = std::move(takers);
   Advance();
+}
+
+void Offer::OnReminder(std::string_view instance) {
+  if (!send_ && instance == instance_) StartExpiry(kKeyMemory);
 }
 
 void Offer::Advance() {

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "engine/limits.h"
 #include "engine/protocol/context.h"
@@ -15,15 +16,14 @@
 
 namespace kvhaul::engine {
 
-// How long a source remembers what was said of a key that it has no send for.
-inline constexpr Duration kKeyMemory = std::chrono::minutes(10);
-// And of how many such keys: as many as it could send at once. The oldest make way.
+// A source remembers as many keys without a send as it could send at once. The oldest make way.
 inline constexpr size_t kMaxUnsentKeys = kMaxTransfers;
 
 // One receiving rank's part in an offer.
 class Taker {
  public:
-  virtual int64_t prefix() const = 0;
+  // How many tokens it has already, or why its tokens do not fit those of the send.
+  virtual absl::StatusOr<int64_t> PrefixIn(const Request& send) const = 0;
   // The send is there, and these steps may be read. An error fails the offer.
   virtual absl::Status Open(const Request& send, std::span<const Step> steps) = 0;
   virtual void Publish(const Request& send, Step step) = 0;
@@ -64,6 +64,8 @@ class Offer : public std::enable_shared_from_this<Offer> {
   void AddTaker(const std::string& instance, int rank, Taker& taker);
   void OnAllRead(int rank, int64_t bytes);
   void OnVerdict(const std::string& instance, std::set<int> takers, const absl::Status& error);
+  // A receiver still waits, so the verdict is kept for the send.
+  void OnReminder(std::string_view instance);
 
   // While the result lives, a gather may be reading the pages, so the send does not end.
   std::shared_ptr<void> HoldPages() const { return ending_; }
@@ -76,6 +78,7 @@ class Offer : public std::enable_shared_from_this<Offer> {
   };
 
   void StartExpiry(Duration timeout);
+  void ReportPrefix(const Taker& taker) const;
   void Advance();
   void End(const absl::Status& status, bool spent = true);
   absl::Status Expired() const;

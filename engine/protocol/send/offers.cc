@@ -66,7 +66,13 @@ void Offers::Send(Request send) {
 }
 
 void Offers::OnVerdict(const wire::Verdict& verdict) {
-  const auto offer = Open(KeyFor(verdict.instance(), verdict.key(), verdict.attempt()));
+  const Key key = KeyFor(verdict.instance(), verdict.key(), verdict.attempt());
+  if (verdict.reminder()) {
+    if (const auto live = live_.find(key); live != live_.end())
+      live->second.offer->OnReminder(verdict.instance());
+    return;
+  }
+  const auto offer = Open(key);
   if (!offer.ok()) return;
   (*offer)->OnVerdict(std::string(verdict.instance()),
                       {verdict.takers().begin(), verdict.takers().end()},

@@ -68,12 +68,15 @@ class Outlet::Delivery final : public Taker {
 
   Digest& digest() { return digest_; }
 
-  int64_t prefix() const override { return prefix_; }
-
-  absl::Status Open(const Request& send, std::span<const Step> steps) override {
+  absl::StatusOr<int64_t> PrefixIn(const Request& send) const override {
     KVHAUL_RETURN_IF_ERROR(
         CheckTokenRange(send.placement->tokens, send.placement->prefix, tokens_, prefix_));
     KVHAUL_RETURN_IF_ERROR(CheckTokens(*send.pool->layout, tokens_, prefix_));
+    return prefix_;
+  }
+
+  absl::Status Open(const Request& send, std::span<const Step> steps) override {
+    KVHAUL_RETURN_IF_ERROR(PrefixIn(send).status());
     KVHAUL_ASSIGN_OR_RETURN(bound_, route_->In(*send.pool));
     memory_ = send.pool->memory;
     PostReady(send, steps);
@@ -195,8 +198,8 @@ absl::Status Outlet::OnRoute(const wire::Route& message) {
 
 absl::Status Outlet::OnWant(const wire::Want& want) {
   const auto route = routes_.find(want.route());
-  if (route == routes_.end() || deliveries_.contains(want.transfer()) ||
-      want.key().size() > kMaxNameBytes || deliveries_.size() >= 2 * kMaxTransfers) {
+  if (route == routes_.end() || deliveries_.contains(want.transfer()) || !IsKeyName(want.key()) ||
+      deliveries_.size() >= 2 * kMaxTransfers) {
     return Violation("a bad request for a key");
   }
   const std::string instance(link_.peer().instance());

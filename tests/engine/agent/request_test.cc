@@ -263,6 +263,15 @@ TEST(Prefix, TheSenderSeesTheShortestOfItsReceivers) {
   EXPECT_EQ(send.receiver_prefix(), 21);
 }
 
+TEST(Prefix, TheSenderDoesNotSeeOneBeyondItsTokens) {
+  Instance prefill;
+  Instance decode;
+  const Transfer send = prefill->Send({1, 40});
+  EXPECT_THAT(Ends({send, decode->Receive(prefill[0], {1, 100, 90})}),
+              Each(Is(Code::kFailedPrecondition, "tokens is 40 at the source")));
+  EXPECT_EQ(send.receiver_prefix(), std::nullopt);
+}
+
 bool HasCompletions(const Agent& agent, milliseconds patience = {}) {
   pollfd readable{.fd = agent.completion_fd(), .events = POLLIN};
   return poll(&readable, 1, patience.count()) == 1;
