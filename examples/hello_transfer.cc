@@ -15,7 +15,7 @@ int main() {
   std::memset(source->kv_buffers().data_ptrs[0], 42, source->kv_buffers().lengths[0]);
   auto send = prefill->Send("req-1", *source, {.tokens = 40, .pages = {5, 2, 7}});
 
-  // Decode, which is usually on another machine, takes them into its page 0.
+  // Decode takes them into its page 0. On two machines, each agent would be given `listen`.
   auto decode = Agent::Create();
   auto pool = decode->Allocate(*Layout::ForModel(*model, {.page_size = 64, .format = "vllm-hnd"}),
                                Memory::kHost);

@@ -12,7 +12,7 @@ keys_then_values = [torch.randn(8 * 16, 8, 128, dtype=torch.bfloat16) for _ in r
 source = prefill.register(kvhaul.Layout.for_model(model, pages=8), keys_then_values)
 send = prefill.send("req-1", source, kvhaul.Selection(tokens=40, pages=[5, 2, 7]))
 
-# Decode, which is usually on another machine, takes them into its page 0.
+# Decode takes them into its page 0. On two machines, each agent would be given `listen`.
 decode = kvhaul.Agent()
 layers = [torch.zeros(2, 1, 8, 64, 128, dtype=torch.bfloat16) for _ in range(8)]
 pool = decode.register(kvhaul.Layout.for_model(model, page_size=64, format="vllm-hnd"), layers)

@@ -1,7 +1,7 @@
 """For another Bazel project: builds kvhaul's package, and offers it as a cc_library.
 
 kvhaul is built apart, by its own pinned Bazel and compiler, so the project's versions of Abseil,
-protobuf and CUDA do not matter. The rule needs Bazel 7.1 or later.
+protobuf and CUDA do not matter. The rule needs a WORKSPACE, and Bazel 7.1 or later.
 """
 
 _BUILD = """

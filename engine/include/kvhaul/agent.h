@@ -27,7 +27,8 @@ struct AgentOptions {
   std::string instance;  // The same on all ranks, and unique among peers. Optional for one rank.
   int rank = 0;
   int ranks = 1;
-  // Where rank 0 listens, and so where peers connect. Optional for an instance that only receives.
+  // Where rank 0 listens, and so where peers connect. An instance that only receives may give
+  // `listen` instead, such as "0.0.0.0:0".
   std::string leader;
   // By default `leader` on rank 0, the interface that reaches it on other ranks, and loopback
   // without a leader. An agent that listens on loopback talks only to its own machine.
@@ -46,7 +47,7 @@ struct AgentOptions {
 
 struct PoolOptions {
   // A receive takes from the peer's pools of the same name. Tiers of one cache share a name; a
-  // draft model has its own.
+  // draft model has its own, and its transfers have keys of their own.
   std::string name = "kv";
 };
 
