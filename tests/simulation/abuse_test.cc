@@ -142,6 +142,28 @@ TEST(EmptyKeyTest, EndsTheLinkThatItCameBy) {
   }
 }
 
+TEST(RedialTest, ALeaderWhoseLinksFailAtOnceIsDialledWithGrowingPauses) {
+  World world(/*seed=*/0);
+  Cluster cluster(world, WithReceivingRanks(1));
+  bool lying = true;
+  int links = 0;
+  cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
+    wire::Envelope envelope;
+    ASSERT_TRUE(envelope.ParseFromString(bytes));
+    for (wire::Message& message : *envelope.mutable_messages()) {
+      links += message.has_follow();
+      if (lying && message.has_member()) message.mutable_member()->set_rank(-1);
+    }
+    bytes = envelope.SerializeAsString();
+  });
+  cluster.Start({.key = {"late"}, .tokens = 1, .plain = true, .fate = Fate::kSuccess});
+  world.RunFor(std::chrono::seconds(1));
+  EXPECT_EQ(links, 8);  // At about 0, 10, 30, 70, 150, 310, 630 and 950 ms.
+  lying = false;
+  world.RunUntil("the job has ended", [&] { return cluster.Idle(); });
+  EXPECT_EQ(world.violation(), "");
+}
+
 struct HangUps final : engine::Channel::Listener {
   void OnEnvelope(std::string_view /*bytes*/) override {}
   void OnLost(absl::Status /*cause*/) override { ++count; }

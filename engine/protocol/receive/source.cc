@@ -181,7 +181,7 @@ void Source::OnDown(Link&, const absl::Status& cause) {
   medium_.reset();
   told_routes_.clear();
   pools_.clear();
-  dialer_.HangUp();
+  dialer_.Drop();
   if (follower_ != nullptr) follower_->OnLeaderDown();
 }
 
