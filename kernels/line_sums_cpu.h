@@ -66,7 +66,7 @@ class Avx2Checksum {
   // A load can bring the high halves down by itself, which spares the arithmetic units.
   [[gnu::target("avx2")]] static Words Load(const char* words) {
     const __m256 high = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(words)));
-    return {_mm256_loadu_si256(reinterpret_cast<const __m256i*>(words)), _mm256_castps_si256(high)};
+    return {LoadHalfLine(words), _mm256_castps_si256(high)};
   }
 
   [[gnu::target("avx2")]] __m256i TakeWeights(uint32_t words) {

@@ -90,6 +90,15 @@ cc_library(
     deps = ["@conda//:absl"],
 )
 
+cc_library(
+    name = "tap",
+    hdrs = ["tap.h"],
+    deps = [
+        ":world",
+        "@conda//:gtest",
+    ],
+)
+
 cc_test(
     name = "simulation_test",
     srcs = ["simulation_test.cc"],
@@ -119,6 +128,7 @@ cc_test(
         ":cluster",
         ":heap",
         ":main",
+        ":tap",
         "//engine:limits",
     ],
 )
@@ -145,6 +155,7 @@ cc_test(
     deps = [
         ":cluster",
         ":main",
+        ":tap",
     ],
 )
 

@@ -5,6 +5,7 @@
 #include "gtest/gtest.h"
 #include "tests/simulation/cluster.h"
 #include "tests/simulation/heap.h"
+#include "tests/simulation/tap.h"
 
 namespace kvhaul::simulation {
 namespace {
@@ -128,13 +129,10 @@ TEST(EmptyKeyTest, EndsTheLinkThatItCameBy) {
     bool complained = false;
     cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
       complained |= bytes.find(complaint) != std::string::npos;
-      wire::Envelope envelope;
-      ASSERT_TRUE(envelope.ParseFromString(bytes));
-      for (wire::Message& message : *envelope.mutable_messages()) {
-        if (message.has_want()) message.mutable_want()->clear_key();
-        if (message.has_claim() && complaint == "a bad claim") message.mutable_claim()->clear_key();
-      }
-      bytes = envelope.SerializeAsString();
+    });
+    TapMessages(cluster.network(), [&](wire::Message& message) {
+      if (message.has_want()) message.mutable_want()->clear_key();
+      if (message.has_claim() && complaint == "a bad claim") message.mutable_claim()->clear_key();
     });
     cluster.Start({.key = {"emptied"}, .tokens = 1, .plain = true, .fate = Fate::kAny});
     world.RunUntil("the link has ended", [&] { return complained && cluster.Idle(); });
@@ -147,14 +145,9 @@ TEST(RedialTest, ALeaderWhoseLinksFailAtOnceIsDialledWithGrowingPauses) {
   Cluster cluster(world, WithReceivingRanks(1));
   bool lying = true;
   int links = 0;
-  cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
-    wire::Envelope envelope;
-    ASSERT_TRUE(envelope.ParseFromString(bytes));
-    for (wire::Message& message : *envelope.mutable_messages()) {
-      links += message.has_follow();
-      if (lying && message.has_member()) message.mutable_member()->set_rank(-1);
-    }
-    bytes = envelope.SerializeAsString();
+  TapMessages(cluster.network(), [&](wire::Message& message) {
+    links += message.has_follow();
+    if (lying && message.has_member()) message.mutable_member()->set_rank(-1);
   });
   cluster.Start({.key = {"late"}, .tokens = 1, .plain = true, .fate = Fate::kSuccess});
   world.RunFor(std::chrono::seconds(1));
@@ -225,15 +218,10 @@ TEST(RetireTest, AReceiverThatNeverLetsGoCannotKeepAPoolForEver) {
   deployment.one_machine = true;
   Cluster cluster(world, deployment);
   int withheld = 0;
-  cluster.network().AddTap([&](const Process&, int, std::string& bytes) {
-    wire::Envelope envelope;
-    ASSERT_TRUE(envelope.ParseFromString(bytes));
-    for (wire::Message& message : *envelope.mutable_messages()) {
-      if (!message.has_retired()) continue;
-      message.mutable_ping();
-      ++withheld;
-    }
-    bytes = envelope.SerializeAsString();
+  TapMessages(cluster.network(), [&](wire::Message& message) {
+    if (!message.has_retired()) return;
+    message.mutable_ping();
+    ++withheld;
   });
   cluster.Start({.key = {"job"}, .tokens = 1, .plain = true});
   world.RunUntil("the job has ended", [&] { return cluster.Idle(); });

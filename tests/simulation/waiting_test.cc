@@ -2,6 +2,7 @@
 
 #include "gtest/gtest.h"
 #include "tests/simulation/cluster.h"
+#include "tests/simulation/tap.h"
 
 namespace kvhaul::simulation {
 namespace {
@@ -22,12 +23,8 @@ class LongWait : public testing::Test {
  protected:
   explicit LongWait(int receiving_ranks = 1)
       : cluster_(world_, WithReceivingRanks(receiving_ranks)) {
-    cluster_.network().AddTap([this](const Process&, int, const std::string& bytes) {
-      wire::Envelope envelope;
-      ASSERT_TRUE(envelope.ParseFromString(bytes));
-      for (const wire::Message& message : envelope.messages()) {
-        if (message.claim().sources_size() == 1) needed_ = message.claim().sources(0);
-      }
+    TapMessages(cluster_.network(), [this](const wire::Message& message) {
+      if (message.claim().sources_size() == 1) needed_ = message.claim().sources(0);
     });
     cluster_.ranks(1)[0]->Receive(job_, kLongTimeout, nullptr);
     world_.RunUntil("one source is claimed", [&] { return needed_ >= 0; });
